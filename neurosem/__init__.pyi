@@ -1,0 +1,31 @@
+from .app.config import load_config as load_config
+from .app.dataset import load_dataset as load_dataset
+from .app.demo import demo as demo
+from .app.preview import dry_run as dry_run
+from .app.workflow import run as run
+from .core.multiple import fdr as fdr
+from .data.errors import InputError as InputError
+from .data.events import Events as Events
+from .data.maps import Maps as Maps
+from .data.run import Run as Run
+from .data.samples import Samples as Samples
+from .data.sites import Sites as Sites
+from .encoding.ceiling import noise_ceiling as noise_ceiling
+from .encoding.ceiling import normalise as normalise
+from .encoding.ceiling import subject_ceiling as subject_ceiling
+from .encoding.comparison import compare as compare
+from .encoding.effects import Effect as Effect
+from .encoding.encoder import Encoder as Encoder
+from .encoding.evaluation import Evaluation as Evaluation
+from .encoding.evaluation import evaluate as evaluate
+from .encoding.group import evaluate_group as evaluate_group
+from .encoding.model import Model as Model
+from .encoding.model import load_model as load_model
+from .encoding.partition import partition as partition
+from .encoding.sweep import sweep as sweep
+from .features.design import Features as Features
+from .features.embedding import Embedding as Embedding
+from .features.embedding import load_embedding as load_embedding
+from .io.events import read_events as read_events
+
+__version__: str

@@ -1,0 +1,5 @@
+"""``python -m neurosem``."""
+
+from neurosem.app.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Ridge, folds, permutations and FDR: arrays in, arrays out."""
