@@ -1,0 +1,1 @@
+"""The values that neurosem passes around, without any file handling."""

@@ -1,0 +1,1 @@
+"""Embeddings and other stimulus features, and their alignment in time."""

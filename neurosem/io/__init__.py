@@ -1,0 +1,1 @@
+"""BIDS discovery, readers and writers."""
