@@ -1,0 +1,1 @@
+"""Encoding models: the estimator, its evaluation, comparisons and the group level."""

@@ -1,0 +1,170 @@
+"""What a fit leaves, and its file."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from neurosem.data.errors import InputError
+from neurosem.data.events import Events
+from neurosem.data.maps import Maps
+from neurosem.data.sites import Cifti, Columns, Named, Sites, Surface, Volume
+from neurosem.features.bands import Band, load_band
+from neurosem.features.design import Features
+from neurosem.features.timing import Timing
+from neurosem.io.events import read_events
+from neurosem.io.hdf5 import read_tree, write_tree
+
+FORMAT_VERSION = 1
+_GEOMETRIES: dict[str, Any] = {
+    kind.__name__: kind for kind in (Volume, Surface, Cifti, Named, Columns)
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FittedBand:
+    """One feature space of a model.
+
+    Attributes
+    ----------
+    description, fingerprint : what loads the band again, and what tells if its source has changed.
+    weights : (delays, dims, sites)
+        z-scored response for a unit of each dimension, in the embedding's own space.
+    scale : (delays, dims)
+        Each column's standard deviation in the fit. ``weights * scale`` is what the ridge penalised.
+    penalty : (sites,)
+        Alpha over the band's weight; infinite where a site left the band out.
+    """
+
+    description: Mapping[str, Any]
+    fingerprint: str
+    weights: NDArray[np.float32]
+    scale: NDArray[np.float64]
+    penalty: NDArray[np.float64]
+
+    def load(self, source: str | os.PathLike[str] | None = None) -> Band:
+        """The band that was fitted, from its old place or from ``source``."""
+        description = {
+            **self.description,
+            "source": os.fspath(source or self.description["source"]),
+        }
+        band = load_band(description)
+        if band.fingerprint != self.fingerprint:
+            raise InputError(
+                f"{description['source']} is not what this model was fitted with: its content "
+                "differs."
+            )
+        return band
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted and tested encoding model.
+
+    Attributes
+    ----------
+    bands : a `FittedBand` for each name.
+    maps : ``r``, ``p``, ``q``, ``pfwe`` and ``alpha``; with a baseline also ``baseline``, ``gain``,
+        ``gainp`` and ``gainq``.
+    fold_r : (folds, sites)
+    tr : seconds between the samples that it was fitted to.
+    summary : how it was fitted and tested, vocabulary coverage, and what was left out.
+    """
+
+    bands: Mapping[str, FittedBand]
+    timing: Timing
+    maps: Maps
+    fold_r: NDArray[np.float64]
+    tr: float
+    summary: Mapping[str, Any]
+
+    @property
+    def sites(self) -> Sites:
+        return self.maps.sites
+
+    def predict(
+        self,
+        events: pd.DataFrame | str | os.PathLike[str],
+        n_samples: int | None = None,
+        *,
+        start: float = 0.0,
+        sources: Mapping[str, str | os.PathLike[str]] | None = None,
+    ) -> NDArray[np.float32]:
+        """The response to a new story, (samples, sites), in z-scored units about its own mean.
+
+        Parameters
+        ----------
+        events : DataFrame or path
+            As `read_events` gives or reads.
+        n_samples : int, optional
+            By default, until 10 s after the last event. Samples are `tr` apart.
+        start : float
+            The time of the first sample on the events' clock.
+        sources : dict, optional
+            The new place of a band's vectors file, by the band's name.
+        """
+        table = events if isinstance(events, pd.DataFrame) else read_events(events)
+        if "onset" not in table or table.empty:
+            raise InputError("The events need at least one row, and an `onset` column in seconds.")
+        table = table.assign(duration=table.get("duration", np.nan)).sort_values(
+            "onset", kind="stable"
+        )
+        if n_samples is None:
+            n_samples = (
+                int(((table["onset"] + table["duration"].fillna(0)).max() + 10 - start) / self.tr)
+                + 1
+            )
+        features = Features(
+            [band.load((sources or {}).get(name)) for name, band in self.bands.items()], self.timing
+        )
+        designs = features.design(Events(table), start + self.tr * np.arange(n_samples), self.tr)
+        prediction = np.zeros((n_samples, len(self.sites)), np.float32)
+        for x, band in zip(designs, self.bands.values(), strict=True):
+            prediction += (x - x.mean(axis=0)).astype(np.float32) @ band.weights.reshape(
+                -1, len(self.sites)
+            )
+        return prediction
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as HDF5."""
+        sites = self.sites
+        tree = {
+            "bands": {
+                str(i): {"name": name, **vars(band)}
+                for i, (name, band) in enumerate(self.bands.items())
+            },
+            "timing": asdict(self.timing),
+            "maps": dict(self.maps),
+            "sites": {**asdict(sites), "kind": type(sites.geometry).__name__},
+            "fold_r": self.fold_r,
+            "tr": self.tr,
+            "summary": [self.summary],  # one JSON text, since its keys hold users' words
+        }
+        write_tree(Path(path), "model", FORMAT_VERSION, tree)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a `Model` that ``neurosem run`` or `Model.save` wrote."""
+    tree = read_tree(Path(path), "model", FORMAT_VERSION)
+    sites = _with_tuples(tree["sites"])
+    sites["geometry"] = _GEOMETRIES[sites.pop("kind")](**_with_tuples(sites["geometry"]))
+    bands: Sequence[dict[str, Any]] = list(tree["bands"].values())
+    return Model(
+        {band.pop("name"): FittedBand(**band) for band in bands},
+        Timing(**_with_tuples(tree["timing"])),
+        Maps(Sites(**sites), tree["maps"]),
+        tree["fold_r"],
+        tree["tr"],
+        tree["summary"][0],
+    )
+
+
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()
+    }
