@@ -1,0 +1,1 @@
+"""Configuration, the BIDS workflow, the demo and the command line."""

@@ -1,0 +1,114 @@
+"""The command line. Each command is one public Python call, imported only when it is run."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import neurosem
+from neurosem.data.errors import InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    arguments = _parser().parse_args(argv)
+    from neurosem.app.console import Console
+
+    try:
+        with Console() as console:
+            output = arguments.command(arguments, console.progress)
+    except InputError as error:
+        return _fail(str(error))
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        return _fail(
+            f"{error.strerror or error}{place}. Earlier results are intact: run it again once "
+            "this is mended."
+        )
+    except MemoryError:
+        return _fail(
+            "Out of memory. Lower `memory` under [resources], or use a mask or fewer features."
+        )
+    except KeyboardInterrupt:
+        return 130
+    print(output)
+    return 0
+
+
+def _fail(message: str) -> int:
+    logging.getLogger(__name__).debug("The error arose here:", exc_info=True)
+    print(f"neurosem: error: {message}", file=sys.stderr)
+    return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="neurosem", description=neurosem.__doc__)
+    parser.add_argument("--version", action="version", version=f"neurosem {neurosem.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_demo(commands)
+    _add_run(commands)
+    return parser
+
+
+def _add_demo(commands: Any) -> None:
+    demo = commands.add_parser(
+        "demo", help="simulate a story study, fit it and compare with the truth"
+    )
+    demo.add_argument(
+        "out_dir", nargs="?", default="derivatives/demo", metavar="OUT", help="default: %(default)s"
+    )
+    demo.set_defaults(
+        command=lambda arguments, progress: neurosem.demo(arguments.out_dir, progress=progress)
+    )
+
+
+def _add_run(commands: Any) -> None:
+    run = commands.add_parser("run", help="fit and test encoding models on a BIDS dataset")
+    run.add_argument("bids_dir", metavar="BIDS_DIR")
+    run.add_argument("out_dir", metavar="OUT_DIR")
+    run.add_argument("level", choices=["participant", "group"])
+    run.add_argument(
+        "--config", metavar="FILE.toml", help="a file, or the name of a ready configuration"
+    )
+    run.add_argument(
+        "--participant-label",
+        "--participant_label",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="LABEL",
+    )
+    run.add_argument(
+        "--features",
+        action="append",
+        metavar="SOURCE",
+        help="word-rate (the default), column:NAME, a vectors file or hf:NAME; each is one band",
+    )
+    run.add_argument(
+        "--delays", nargs="+", type=float, metavar="SECONDS", help="in place of the canonical HRF"
+    )
+    run.add_argument("--mask", metavar="FILE")
+    run.add_argument(
+        "--name", help="the analysis's label in file names; by default made from its settings"
+    )
+    run.add_argument(
+        "--dry-run", action="store_true", help="describe what would be fitted, and write nothing"
+    )
+    run.set_defaults(command=_run)
+
+
+def _run(arguments: argparse.Namespace, progress: Any) -> str:
+    given = {key: getattr(arguments, key) for key in ("features", "delays", "name")}
+    given["recordings"] = arguments.mask and {"mask": arguments.mask}
+    options = {key: value for key, value in given.items() if value}
+    options |= {
+        "config": arguments.config,
+        "participants": arguments.participant_label,
+        "progress": progress,
+    }
+    if arguments.dry_run:
+        return neurosem.dry_run(arguments.bids_dir, arguments.level, **options)
+    scores = neurosem.run(arguments.bids_dir, arguments.out_dir, arguments.level, **options).scores
+    table = scores.drop(columns="analysis").to_string(index=False, float_format="{:.3f}".format)
+    return f"{table}\n\nThe analysis {scores['analysis'][0]} is in {arguments.out_dir}."

@@ -1,0 +1,241 @@
+"""The settings of an analysis, and their TOML file."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from neurosem.data.errors import InputError
+from neurosem.io.files import read_text, reading
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _labels(value: Any) -> Any:
+    return [str(each) if isinstance(each, int) else each for each in _listed(value)]
+
+
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return Path(os.path.abspath(folder / path.expanduser()))
+
+
+def _feature(value: Any, info: ValidationInfo) -> Any:
+    """A source's table, in which the path of a file or folder is absolute."""
+    feature = dict(value) if isinstance(value, Mapping) else {"source": value}
+    if not isinstance(feature.get("source"), str | Path):
+        raise ValueError("each needs a source, such as word-rate or the path of a vectors file")
+    source = str(feature["source"])
+    kind = "hf:" if source.startswith("hf:") else ""
+    path = _absolute(Path(source.removeprefix(kind)), info)
+    is_path = path.is_dir() if kind else path.is_file() or (":" not in source and bool(path.suffix))
+    return feature | {"source": kind + str(path) if is_path else source}
+
+
+type Labels = Annotated[list[str], BeforeValidator(_labels)]
+type File = Annotated[Path, AfterValidator(_absolute)]
+type Positive = Annotated[float, Field(gt=0)]
+type Time = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Pycortex(Section):
+    subject: str
+    transform: str
+    mask: str = "thick"
+
+
+class Recordings(Section):
+    folder: str | None = None
+    pattern: str | None = None
+    select: dict[str, Labels] = {}
+    exclude: dict[str, Labels] = {}
+    key: str | None = None
+    tr: Positive | None = None
+    start: Time | None = None
+    mask: File | None = None
+    atlas: File | None = None
+    average_regions: bool = True
+    pycortex: Pycortex | None = None
+
+
+class EventRules(Section):
+    dataset: File | None = None
+    pattern: str | None = None
+    tier: str | None = None
+    offset: Time | dict[str, Time] | None = None
+
+
+class Cleaning(Section):
+    confounds: (
+        Literal["auto", "none", "simple", "scrubbing", "compcor", "ica_aroma"] | list[str]
+    ) = "auto"
+    max_displacement: Positive | None = None
+    detrend: bool = True
+    high_pass: Positive | None = None
+    trim: tuple[Annotated[int, Field(ge=0)], Annotated[int, Field(ge=0)]] = (0, 0)
+    smooth: Annotated[float, Field(gt=0, le=30)] | None = None
+    mesh: File | None = None
+
+
+class Fit(Section):
+    test: Labels = []
+    alphas: (
+        Annotated[
+            list[Annotated[float, Field(ge=0)]], BeforeValidator(_listed), Field(min_length=1)
+        ]
+        | None
+    ) = None
+    shared_alpha: bool = False
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    protocol: Literal["nested", "thesis"] = "nested"
+    baseline: bool = True
+    permutations: Annotated[int, Field(ge=0, le=10**7)] = 100_000
+    block: Positive = 20.0
+    fdr: Literal["bh", "by"] = "bh"
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+class Resources(Section):
+    device: str = "auto"
+    memory: Positive | None = None
+    scratch: File | None = None
+
+
+class Config(Section):
+    """An analysis. The manual's page on configuration describes each key."""
+
+    name: Annotated[str, Field(pattern="^[A-Za-z0-9]{1,60}$")] | None = None
+    features: Annotated[
+        list[Annotated[dict[str, Any], BeforeValidator(_feature)]],
+        BeforeValidator(_listed),
+        Field(min_length=1),
+    ] = [{"source": "word-rate"}]
+    delays: (
+        Annotated[
+            list[Annotated[float, Field(ge=-60, le=60)]],
+            BeforeValidator(_listed),
+            Field(min_length=1, max_length=1000),
+        ]
+        | None
+    ) = None
+    resampling: Literal["bins", "lanczos"] = "bins"
+    recordings: Recordings = Recordings()
+    events: EventRules = EventRules()
+    cleaning: Cleaning = Cleaning()
+    fit: Fit = Fit()
+    resources: Resources = Resources()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.resampling != "bins" and self.delays is None:
+            raise ValueError("resampling applies to delays, so give delays too")
+        if self.recordings.folder and self.recordings.pattern:
+            raise ValueError("give recordings.folder or recordings.pattern, not both")
+        if self.recordings.pattern and "{sub}" not in self.recordings.pattern:
+            raise ValueError("recordings.pattern needs {sub} where the subject's label stands")
+        return self
+
+    def plain(self) -> dict[str, Any]:
+        """Every setting that has a value, as plain data."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.plain())
+
+
+type ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+READY = {
+    each.name.removesuffix(".toml"): Path(str(each))
+    for each in files("neurosem.app").joinpath("ready").iterdir()
+}
+
+
+def load_config(source: ConfigSource = None, **overrides: Any) -> Config:
+    """A checked configuration.
+
+    Parameters
+    ----------
+    source : path, name or dict, optional
+        A TOML file, the name of a ready configuration, or the same keys as a dictionary.
+    **overrides
+        Keys that replace the source's. A section's keys are replaced one by one.
+    """
+    if isinstance(source, str | os.PathLike):
+        path = Path(source) if Path(source).is_file() else READY.get(str(source), Path(source))
+        if not (path.suffix or path.exists()):
+            raise InputError(
+                f"{source} is neither a file nor a ready configuration: {', '.join(sorted(READY))}."
+            )
+        text = read_text(path)
+        with reading(path, "TOML"):
+            settings = tomllib.loads(text)
+        source = _validated(settings, str(path), path.absolute().parent)
+    settings = source.plain() if isinstance(source, Config) else dict(source or {})
+    for key, value in overrides.items():
+        settings[key] = (
+            {**settings.get(key, {}), **value}
+            if isinstance(value, Mapping) and key != "features"
+            else value
+        )
+    return _validated(settings, "The settings", Path.cwd())
+
+
+def _validated(settings: Mapping[str, Any], where: str, folder: Path) -> Config:
+    try:
+        return Config.model_validate(settings, context={"folder": folder})
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(
+            part for part in first["loc"] if isinstance(part, str) and part.isidentifier()
+        )
+        if first["type"] == "extra_forbidden":
+            typed = ".".join(map(str, first["loc"]))
+            message = f"there is no key {typed!r}. The nearest is {_nearest_key(typed)!r}."
+        else:
+            cause = first["msg"].removeprefix("Value error, ")
+            message = (
+                f"{key} is {first['input']!r}: {cause[0].lower()}{cause[1:]}."
+                if key
+                else f"{cause}."
+            )
+        raise InputError(f"{where}: {message}") from None
+
+
+def _keys(section: type[BaseModel], prefix: str = "") -> list[str]:
+    keys = []
+    for name, field in section.model_fields.items():
+        keys.append(prefix + name)
+        inner = Pycortex if name == "pycortex" else type(field.default)
+        if issubclass(inner, Section):
+            keys += _keys(inner, f"{prefix}{name}.")
+    return keys
+
+
+def _nearest_key(whole: str) -> str:
+    """The same name in another section, or else the most similar key."""
+    keys, last = _keys(Config), whole.rpartition(".")[2]
+    names = get_close_matches(last.lower(), {key.rpartition(".")[2] for key in keys}, 1, cutoff=0.6)
+    alike = [key for key in keys if key.rpartition(".")[2] in names]
+    return get_close_matches(whole, alike or keys, 1, cutoff=0)[0]

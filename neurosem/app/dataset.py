@@ -1,0 +1,245 @@
+"""From a BIDS folder to runs, with their clocks, events and cleaning, from headers alone."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurosem.app.config import Config, ConfigSource, load_config
+from neurosem.app.timings import EventFinder
+from neurosem.core.batches import Progress, silent
+from neurosem.data.cleaning import nuisance_basis
+from neurosem.data.errors import InputError
+from neurosem.data.events import Events
+from neurosem.data.run import Recording, Run
+from neurosem.features.bands import column_of
+from neurosem.io.bids import BidsFile, Inheritance, fill
+from neurosem.io.confounds import read_confounds
+from neurosem.io.discovery import find_recordings, numbered, one_version, raw_datasets, select
+from neurosem.io.recordings import open_recording
+
+_LONGEST_TR = 30.0
+_FEWEST_FREE_SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The runs that a configuration picks from a dataset.
+
+    Attributes
+    ----------
+    masks : the brain mask that lies beside a run, by the run's name.
+    dropped : (subject, reason) for each recording that was left out.
+    """
+
+    root: Path
+    runs: Sequence[Run]
+    masks: Mapping[str, Path]
+    dropped: Sequence[tuple[str, str]]
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(dict.fromkeys(run.subject for run in self.runs))
+
+
+def load_dataset(
+    bids_dir: str | os.PathLike[str],
+    config: ConfigSource = None,
+    participants: Sequence[str] = (),
+    progress: Progress = silent,
+) -> Dataset:
+    """Find a dataset's runs and check their headers, events and confounds. No image is read."""
+    root, config = Path(os.path.abspath(Path(bids_dir).expanduser())), load_config(config)
+    rules = config.recordings
+    folder, files = find_recordings(root, rules.folder, rules.pattern)
+    subjects = [
+        str(each).removeprefix("sub-")
+        for each in ([participants] if isinstance(participants, str) else participants)
+    ]
+    files = select(numbered(files), {"sub": subjects} if subjects else {}, {})
+    versions = one_version(select(files, rules.select, rules.exclude))
+    raw = [config.events.dataset] if config.events.dataset else raw_datasets(root)
+    inheritance = Inheritance(list(dict.fromkeys([*raw, root, folder])))
+    finder = EventFinder([root, *raw], inheritance, config.events)
+
+    columns = [column_of(feature["source"]) for feature in config.features]
+    events = [
+        finder.events(each[0], "word" in columns) for each in progress(versions, "Reading events")
+    ]
+    runs, masks, dropped = [], {}, []
+    usable = _with_features([each[0] for each in versions], events, columns, config)
+    for index in progress(range(len(versions)), "Reading headers"):
+        file, own = versions[index][0], events[index]
+        if own is None or not usable[index]:
+            dropped.append(
+                (
+                    file.entities["sub"],
+                    f"{file.path.name} is left out: its task has no events for these features.",
+                )
+            )
+            continue
+        run = _run(versions[index], own, inheritance, config)
+        if len(run.nuisance) - run.nuisance.shape[1] < _FEWEST_FREE_SAMPLES:
+            dropped.append(
+                (
+                    run.subject,
+                    f"{run.name} is left out: too few samples remain after censoring and cleaning.",
+                )
+            )
+            continue
+        runs.append(run)
+        brain = [
+            each.path
+            for each in inheritance.beside(file, "mask", "brain")
+            if ".nii" in each.entities["ext"]
+            and each.entities.get("space") == file.entities.get("space")
+        ]
+        if brain and file.entities["ext"] in (".nii", ".nii.gz"):
+            masks[run.name] = brain[0]
+    if not runs:
+        raise InputError(f"No run of {folder} is left. {dropped[0][1]}")
+    return Dataset(root, runs, masks, dropped)
+
+
+def _with_features(
+    files: Sequence[BidsFile],
+    events: Sequence[Events | None],
+    columns: Sequence[str],
+    config: Config,
+) -> list[bool]:
+    """Which recordings have the events that the features need.
+
+    A task that never has them, such as rest, is left out. Any other gap is a mistake.
+    """
+    usable = [each is not None and all(each.has(column) for column in columns) for each in events]
+    tasks = {file.entities.get("task") for file, has in zip(files, usable, strict=True) if has}
+    lacking = [
+        (f, e)
+        for f, e, has in zip(files, events, usable, strict=True)
+        if not has and (not tasks or f.entities.get("task") in tasks)
+    ]
+    for file, own in sorted(lacking, key=lambda each: each[1] is None):
+        if own is None:
+            pattern = config.events.pattern
+            wanted = (
+                f"word timings at {fill(pattern, file.entities, keep=['stim'])}"
+                if pattern
+                else "events.tsv, of its own or inherited"
+            )
+            raise InputError(
+                f"{file.path} has no {wanted}. Add them, or say where they are under [events]."
+            )
+        for column in columns:
+            own.having(column)
+    return usable
+
+
+def _run(
+    files: Sequence[BidsFile], events: Events, inheritance: Inheritance, config: Config
+) -> Run:
+    file, rules, cleaning = files[0], config.recordings, config.cleaning
+    metadata, sidecars = inheritance.metadata(file)
+    pycortex = (
+        [fill(each, file.entities) for each in rules.pycortex.model_dump().values()]
+        if rules.pycortex
+        else []
+    )
+    recording = open_recording(
+        [each.path for each in files], metadata.get("Columns"), rules.key, pycortex
+    )
+    where = sidecars[-1] if sidecars else file.path
+    tr = rules.tr or _tr(metadata, recording, where)
+    start = _start(metadata, tr, where) if rules.start is None else rules.start
+    _check_overlap(events, recording, start, tr)
+
+    confounds, kept, tables = _confounds(file, recording, inheritance, config)
+    kept[: cleaning.trim[0]] = False
+    kept[max(0, len(kept) - cleaning.trim[1]) :] = False
+    if cleaning.high_pass and cleaning.high_pass * tr >= 0.25:
+        raise InputError(
+            f"cleaning.high_pass is in Hz, and {cleaning.high_pass} would leave little of "
+            f"{file.path.name}. 128 s is 0.0078 Hz."
+        )
+    nuisance = (
+        nuisance_basis(kept, tr, cleaning.detrend, cleaning.high_pass, confounds)
+        if kept.any()
+        else np.empty((0, 0))
+    )
+    return Run(recording, file.entities, events, tr, start, kept, nuisance, (*sidecars, *tables))
+
+
+def _number(metadata: Mapping[str, Any], key: str, where: Path) -> float | None:
+    value = metadata.get(key)
+    try:
+        return None if value is None else float(np.asarray_chkfinite(value, float).item())
+    except (TypeError, ValueError):
+        raise InputError(f"{where}: {key} is {value!r}, which is not a number.") from None
+
+
+def _tr(metadata: Mapping[str, Any], recording: Recording, where: Path) -> float:
+    """The sidecar's seconds between samples, or else the header's."""
+    tr = _number(metadata, "RepetitionTime", where)
+    if tr is None and metadata.get("SamplingFrequency", "TR") != "TR":
+        tr = 1 / (_number(metadata, "SamplingFrequency", where) or np.inf)
+    if tr is None:
+        tr, where = recording.tr, recording.files[0]
+    if tr is None:
+        raise InputError(
+            f"{where} has no repetition time. Give RepetitionTime in a sidecar, or `tr` under "
+            "[recordings]."
+        )
+    if not 0 < tr <= _LONGEST_TR:
+        raise InputError(
+            f"{where} gives a repetition time of {tr:g}. It must be in seconds, not milliseconds, "
+            "and above 0."
+        )
+    return tr
+
+
+def _start(metadata: Mapping[str, Any], tr: float, where: Path) -> float:
+    """When the first sample was taken. Slice-time correction moves it, by default to mid-volume."""
+    start = _number(metadata, "StartTime", where)
+    if start is None:
+        return tr / 2 if metadata.get("SliceTimingCorrected") is True else 0.0
+    return start
+
+
+def _check_overlap(events: Events, recording: Recording, start: float, tr: float) -> None:
+    onset, end = events.table["onset"], start + recording.n_samples * tr
+    words = onset[events.table["word"].notna()] if events.has("word") else onset
+    if ((words > end) | (words < start - 60)).mean() > 0.85:
+        in_ms = end / 20 < onset.max() / 1000 <= 1.2 * end
+        cause = (
+            "They seem to be in milliseconds, and must be in seconds."
+            if in_ms
+            else "Check the events' offset and unit, and the repetition time."
+        )
+        raise InputError(
+            f"{events.name}: the onsets run from {onset.min():g} to {onset.max():g}, but "
+            f"{recording.files[0].name} lasts from {start:g} to {end:g} s. {cause}"
+        )
+
+
+def _confounds(
+    file: BidsFile, recording: Recording, inheritance: Inheritance, config: Config
+) -> tuple[NDArray[np.float64] | None, NDArray[np.bool_], list[Path]]:
+    """A run's confounds, the samples that they leave uncensored, and their file."""
+    wanted, limit = config.cleaning.confounds, config.cleaning.max_displacement
+    beside = [
+        each
+        for suffix in ("timeseries", "regressors")
+        for each in inheritance.beside(file, suffix, "confounds")
+    ]
+    tables = [each.path for each in beside if each.entities["ext"] == ".tsv"][:1]
+    if not tables and (limit or wanted not in ("auto", "none")):
+        raise InputError(
+            f"{file.path} has no desc-confounds table beside it, which [cleaning] asks for."
+        )
+    if not tables:
+        return None, np.ones(recording.n_samples, bool), []
+    wanted = "simple" if wanted == "auto" else [] if wanted == "none" else wanted
+    return *read_confounds(tables[0], recording, wanted, limit), tables

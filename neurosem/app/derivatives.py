@@ -1,0 +1,244 @@
+"""The output folder: maps, models and records, written so that nothing is lost or mixed up."""
+
+import hashlib
+import json
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from neurosem import __version__
+from neurosem.app.config import Config
+from neurosem.app.job import GROUP, Job
+from neurosem.data.errors import InputError
+from neurosem.encoding.model import Model
+from neurosem.io.bids import file_name, natural, read_json
+from neurosem.io.files import move, read_text, write_text
+from neurosem.io.sites import write_map
+from neurosem.io.tables import write_table
+
+RECORD_VERSION = 1
+SIGNIFICANT = 0.05
+_LIBRARIES = ("torch", "numpy", "scipy", "pandas", "nibabel", "nilearn", "transformers")
+# BIDS has no suffixes for these yet.
+_IGNORED = ("*_statmap.*", "*_model.h5", "*_provenance.json", "*_config.toml", "scores.tsv", GROUP)
+_MAPS = {
+    "r": "Pearson r between prediction and held-out data, averaged over folds.",
+    "p": "One-sided p-value of r.",
+    "q": "False discovery rate of r.",
+    "pfwe": "p-value of r with family-wise control, by the maximum statistic.",
+    "alpha": "The ridge penalty of the final fit, on features of unit variance.",
+    "baseline": "r of the baseline model.",
+    "gain": "r minus the baseline's r.",
+    "gainp": "One-sided p-value of the gain.",
+    "gainq": "False discovery rate of the gain.",
+}
+
+
+def settings_of(config: Config) -> dict[str, Any]:
+    """The settings that can change a result."""
+    return {key: value for key, value in config.plain().items() if key not in ("name", "resources")}
+
+
+def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
+    """The bands' names, and a code that differs with any setting and with the dataset."""
+    words = [
+        word[0].upper() + word[1:]
+        for name in band_names
+        for word in re.findall("[A-Za-z0-9]+", name)
+    ]
+    code = hashlib.sha256(
+        json.dumps([settings_of(config), str(dataset.resolve())], sort_keys=True).encode()
+    )
+    return "".join(words)[:40] + code.hexdigest()[:6]
+
+
+class Derivatives:
+    """One analysis in an output folder that others may share."""
+
+    def __init__(self, root: Path, config: Config, dataset: Path) -> None:
+        assert config.name is not None
+        self.root, self._name, self._config, self._dataset = root, config.name, config, dataset
+        description = root / "dataset_description.json"
+        if root.exists() and not root.is_dir():
+            raise InputError(f"{root} is a file. The output needs a folder.")
+        makers = read_json(description).get("GeneratedBy", []) if description.exists() else None
+        if root.resolve() == dataset.resolve() or (
+            makers is not None
+            and {"Name": "neurosem"} not in [{"Name": each.get("Name")} for each in makers]
+        ):
+            raise InputError(
+                f"{root} holds another dataset. Give the output a folder of its own, such as "
+                f"{dataset / 'derivatives/neurosem'}."
+            )
+        for record in self._records(self._name):
+            if record["Settings"] != settings_of(config) or record["Analysis"] != self._name:
+                raise InputError(
+                    f"{root} already has an analysis named {record['Analysis']!r}, with other "
+                    "settings. "
+                    f"Choose another `name`, or delete its desc-{record['Analysis']} files."
+                )
+
+    def path(self, job: Job, suffix: str, extension: str) -> Path:
+        """Where a job's model or record lies."""
+        folder = self.root / (f"sub-{self._entities(job)['sub']}/func" if job.subject else GROUP)
+        return folder / file_name(self._entities(job), suffix, extension)
+
+    @contextmanager
+    def claim(self, job: Job) -> Iterator[None]:
+        """Wait until no other process works on this job."""
+        with self._lock(self.path(job, "job", "").name):
+            yield
+
+    def is_current(self, job: Job, inputs: Mapping[str, str]) -> bool:
+        """Whether the job was finished from these very inputs, and its files are all there."""
+        path = self.path(job, "provenance", ".json")
+        if not path.is_file():
+            return False
+        record = read_json(path)
+        whole = record["Complete"] and all(
+            path.with_name(name).is_file() for name in record["Outputs"]
+        )
+        return bool(
+            whole and record["Inputs"] == inputs and record["Versions"]["neurosem"] == __version__
+        )
+
+    def write(self, job: Job, model: Model, inputs: Mapping[str, str]) -> None:
+        """Write all of a job's files aside, and only then move them into place, the record last."""
+        final = self.path(job, "provenance", ".json")
+        draft = self.root / ".neurosem" / final.stem
+        shutil.rmtree(draft, ignore_errors=True)  # what a killed run left
+        draft.mkdir(parents=True)
+        try:
+            model.save(draft / self.path(job, "model", ".h5").name)
+            self._write_maps(draft, job, model)
+            outputs = sorted(path.name for path in draft.iterdir())
+            _write_json(draft / final.name, self._record(job, model, inputs, outputs))
+            with self._lock("folder"):
+                self._describe()
+                final.parent.mkdir(parents=True, exist_ok=True)
+                earlier = read_json(final) if final.is_file() else {"Outputs": []}
+                if final.is_file():
+                    _write_json(final, earlier | {"Complete": False})
+                for name in [*outputs, final.name]:
+                    move(draft / name, final.with_name(name))
+                for name in set(earlier["Outputs"]) - set(outputs):
+                    final.with_name(name).unlink(missing_ok=True)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def scores(self) -> pd.DataFrame:
+        """Rewrite scores.tsv from the records of all analyses, and return this one's rows."""
+        with self._lock("folder"):
+            rows = [record["Scores"] for record in self._records("*") if record["Complete"]]
+            table = pd.DataFrame(
+                sorted(rows, key=lambda row: (row["analysis"], natural(row["subject"])))
+            )
+            write_table(self.root / "scores.tsv", table)
+        return (
+            table[table["analysis"] == self._name].dropna(axis=1, how="all").reset_index(drop=True)
+        )
+
+    def _lock(self, name: str) -> FileLock:
+        (self.root / ".neurosem").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.root / ".neurosem" / f"{name}.lock")
+
+    def _records(self, name: str) -> Iterator[dict[str, Any]]:
+        for folder in ("sub-*/func", GROUP):
+            for path in self.root.glob(
+                f"{folder}/*desc-{name}_provenance.json", case_sensitive=False
+            ):
+                if not path.name.startswith("."):
+                    yield read_json(path)
+
+    def _entities(self, job: Job) -> dict[str, str]:
+        subject = (
+            {"sub": re.sub("[^A-Za-z0-9+]", "", job.subject.removeprefix("sub-"))}
+            if job.subject
+            else {}
+        )
+        return subject | {"desc": self._name}
+
+    def _write_maps(self, folder: Path, job: Job, model: Model) -> None:
+        shared = {}
+        for key in ("task", "space", "res", "den"):
+            labels = {run.entities.get(key, "") for run in job.runs}
+            if len(labels) == 1 and (value := labels.pop()).isalnum():
+                shared[key] = value
+        for stat, values in model.maps.items():
+            sidecar = {
+                "Description": _MAPS[stat],
+                "Features": list(model.bands),
+                "Method": model.summary["method"],
+            }
+            if getattr(geometry := job.sites.geometry, "subject", ""):
+                sidecar["Pycortex"] = {
+                    key: getattr(geometry, key) for key in ("subject", "transform", "mask")
+                }
+            for path in write_map(
+                folder, self._entities(job) | shared | {"stat": stat}, job.sites, values
+            ):
+                _write_json(path.with_name(path.name.partition(".")[0] + ".json"), sidecar)
+
+    def _record(
+        self, job: Job, model: Model, inputs: Mapping[str, str], outputs: list[str]
+    ) -> dict[str, Any]:
+        maps, tested = model.maps, model.summary["method"]["permutations"] > 0
+        scores = {
+            "subject": job.label,
+            "analysis": self._name,
+            "n_sites": int(np.isfinite(maps["r"]).sum()),
+            "mean_r": float(np.nanmean(maps["r"])),
+            "max_r": float(np.nanmax(maps["r"])),
+            "n_significant": int((maps["q"] <= SIGNIFICANT).sum()) if tested else None,
+            "n_excluded": int(np.isnan(maps["r"]).sum()),
+            "baseline_r": float(np.nanmean(maps["baseline"])) if "baseline" in maps else None,
+            "n_gain": int((maps["gainq"] <= SIGNIFICANT).sum())
+            if tested and "gainq" in maps
+            else None,
+            "protocol": model.summary["method"]["protocol"],
+        }
+        return {
+            "FormatVersion": RECORD_VERSION,
+            "Complete": True,
+            "Analysis": self._name,
+            "Dataset": str(self._dataset),
+            "Settings": settings_of(self._config),
+            "Versions": {"neurosem": __version__, "python": platform.python_version()}
+            | {name: version(name) for name in _LIBRARIES},
+            "Inputs": inputs,
+            "Outputs": outputs,
+            "Summary": model.summary,
+            "Scores": scores,
+        }
+
+    def _describe(self) -> None:
+        """Write the files that belong to the whole folder or the whole analysis."""
+        description = self.root / "dataset_description.json"
+        if not description.exists():
+            generated_by = [{"Name": "neurosem", "Version": __version__}]
+            _write_json(
+                description,
+                {
+                    "Name": "neurosem encoding models",
+                    "BIDSVersion": "1.10.0",
+                    "DatasetType": "derivative",
+                    "GeneratedBy": generated_by,
+                },
+            )
+        ignore = self.root / ".bidsignore"
+        lines = read_text(ignore).splitlines() if ignore.is_file() and ignore.stat().st_size else []
+        write_text(ignore, "\n".join(dict.fromkeys([*lines, *_IGNORED])) + "\n")
+        write_text(self.root / f"desc-{self._name}_config.toml", self._config.to_toml())
+
+
+def _write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")

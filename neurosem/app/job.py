@@ -1,0 +1,190 @@
+"""One model to fit: a subject's runs, or a group's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurosem.app.config import Config
+from neurosem.app.dataset import Dataset
+from neurosem.data.errors import InputError
+from neurosem.data.run import Run
+from neurosem.data.samples import Samples
+from neurosem.data.sites import Sites, same_geometry
+from neurosem.data.stimuli import Presentation, presentations
+from neurosem.features.bands import column_of
+from neurosem.io.bids import fill
+from neurosem.io.sites import label_files, names_file, select_sites
+
+GROUP = "group"
+_OWN_SPACES = (
+    "T1w",
+    "T2w",
+    "anat",
+    "func",
+    "run",
+    "boldref",
+    "sbref",
+    "fsnative",
+    "individual",
+    "scanner",
+    "orig",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The runs of one model, their shared sites, and how they are averaged.
+
+    Attributes
+    ----------
+    subject : a subject's label, or ``None`` for the group.
+    test : the codes of the stimuli that are kept for testing.
+    files : every file that the result rests on, apart from the features'.
+    notes : what was left out or trimmed.
+    """
+
+    subject: str | None
+    sites: Sites
+    presentations: Sequence[Presentation]
+    test: frozenset[int]
+    files: Sequence[Path]
+    notes: Sequence[str]
+
+    @property
+    def label(self) -> str:
+        return self.subject or GROUP
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for each in self.presentations for run in each.runs]
+
+    def rows(self, kept: Sequence[Presentation]) -> tuple[Samples, NDArray[np.bool_] | None]:
+        """What the rows of these presentations are, and which of them are the test set."""
+        run = np.repeat(np.arange(len(kept)), [len(each.time) for each in kept])
+        stimulus = np.array([each.stimulus for each in kept])[run]
+        time = np.concatenate([each.time for each in kept])
+        return Samples(run, stimulus, time - time.min()), np.isin(
+            stimulus, list(self.test)
+        ) if self.test else None
+
+
+def plan_job(dataset: Dataset, subject: str | None, config: Config) -> Job:
+    """Check that a subject's runs, or everyone's, can be fitted together."""
+    runs = [run for run in dataset.runs if subject in (None, run.subject)]
+    first, rules = runs[0], config.recordings
+    _check_alike(runs)
+
+    def own(path: Path | None) -> list[Path]:
+        paths = [
+            Path(fill(str(path), run.entities, keep=["hemi"]) if "{" in str(path) else path)
+            for run in runs
+            if path
+        ]
+        return list(dict.fromkeys(paths))
+
+    masks = own(rules.mask) or [
+        dataset.masks[run.name] for run in runs if run.name in dataset.masks
+    ]
+    atlases = own(rules.atlas)
+    if len(atlases) > 1:
+        raise InputError(
+            f"One model needs one atlas, but its runs have {atlases[0]} and {atlases[1]}."
+        )
+    atlas = atlases[0] if atlases else None
+    sites = select_sites(
+        first.recording.geometry,
+        masks,
+        atlas,
+        rules.average_regions,
+        first.entities.get("space", ""),
+    )
+
+    columns = [column_of(feature["source"]) for feature in config.features]
+    found = presentations(runs, columns)
+    files = [
+        path for run in runs for path in (*run.recording.files, *run.events.files, *run.sources)
+    ]
+    files += [
+        path
+        for each in [*masks, *atlases, *own(config.cleaning.mesh)]
+        for path in label_files(each)
+    ]
+    files += [names_file(each) for each in atlases if names_file(each).is_file()]
+    notes = [reason for owner, reason in dataset.dropped if subject in (None, owner)] + _trimmed(
+        found
+    )
+    return Job(
+        subject,
+        sites,
+        found,
+        _test_stimuli(found, config.fit.test),
+        list(dict.fromkeys(files)),
+        notes,
+    )
+
+
+def _check_alike(runs: Sequence[Run]) -> None:
+    first = runs[0]
+    for run in runs:
+        space = run.entities.get("space")
+        if run.subject != first.subject and space in _OWN_SPACES:
+            raise InputError(
+                f"{run.name} is in its subject's own space, {space}. A group needs a template "
+                "space or regions."
+            )
+        if space != first.entities.get("space") or not same_geometry(
+            run.recording.geometry, first.recording.geometry
+        ):
+            raise InputError(
+                f"{run.recording.files[0]} does not have the same sites as {first.name}, so they "
+                "cannot be fitted "
+                "together. Bring them to one grid and space, or choose runs with `select` under "
+                "[recordings]."
+            )
+        if abs(run.tr / first.tr - 1) > 1e-3:
+            raise InputError(
+                f"{run.recording.files[0]} has a repetition time of {run.tr:g} s and {first.name} "
+                f"has {first.tr:g} s. "
+                "Fit them apart, with `select` under [recordings]."
+            )
+
+
+def _trimmed(found: Sequence[Presentation]) -> list[str]:
+    return [
+        f"{run.name} is trimmed by {lost} sample(s) to match its repeats."
+        for each in found
+        for run, rows in zip(each.runs, each.rows, strict=True)
+        if (lost := np.count_nonzero(rows < 0))
+    ]
+
+
+def _test_stimuli(found: Sequence[Presentation], wanted: Sequence[str]) -> frozenset[int]:
+    """The stimuli that a task's label, or the name of a stimulus or transcript file, points to."""
+    named: dict[str, set[int]] = {}
+    for each in found:
+        for run in each.runs:
+            played = (
+                run.events.table["stim_file"].dropna().unique()
+                if run.events.has("stim_file")
+                else []
+            )
+            for name in (
+                run.entities.get("task", ""),
+                *(Path(path).stem for path in (*played, *run.events.files)),
+            ):
+                named.setdefault(name, set()).add(each.stimulus)
+    subject = f"sub-{found[0].runs[0].subject}"
+    for name in wanted:
+        if name not in named:
+            tasks = sorted({run.entities.get("task", "") for each in found for run in each.runs})
+            raise InputError(
+                f"fit.test names {name!r}, which {subject} does not have. Its tasks are: "
+                f"{', '.join(tasks)}."
+            )
+    test = frozenset(stimulus for name in wanted for stimulus in named[name])
+    if test == {each.stimulus for each in found}:
+        raise InputError(f"fit.test leaves {subject} no stimulus to train on.")
+    return test
