@@ -50,14 +50,14 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read as {kind}: {cause}") from error
 
 
-def read_text(path: Path) -> str:
-    """A UTF-8 file's text."""
+def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
+    """A file's text."""
     with reading(path, "text"):
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(
                 f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for a text file."
             )
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding)
 
 
 def fingerprint(path: Path) -> str:

@@ -12,6 +12,23 @@ WHISPER = [
     {"word": " was", "start": 1.25, "end": 1.75},
     {"word": " here", "start": 2, "end": 2.125},
 ]
+CHRONOLOGICAL = """"Praat chronological TextGrid text file"
+0 3   ! Time domain.
+2   ! Number of tiers.
+"TextTier" "beats" 0 3
+"IntervalTier" "word" 0 3
+2 0 0.5001
+  "{BR}"
+2 0.5 0.75
+  "Alice"
+1 0.8
+  "loud!"
+! word 2:
+2 1.25 1.75
+  "was"
+2 2 2.125
+  "here"
+"""
 FORMS = {
     "bom.tsv": "\ufeff" + CLEAN,
     "crlf.tsv": CLEAN.replace("\n", "\r\n"),
@@ -25,6 +42,7 @@ FORMS = {
     "start-end.csv": ",word,start,end\n0,Alice,0.5,0.75\n1,sp,0.75,1.25\n2,was,1.25,1.75\n3,here,2,2.125\n",
     "items.tsv": "item\tonset\toffset\nAlice\t0.5\t0.75\nwas\t1.25\t1.75\nhere\t2\t2.125\n",
     "gentle.csv": "so,,,\r\nAlice,<unk>,0.5,0.75\r\nwas,was,1.25,1.75\r\nhere,here,2,2.125\r\n",
+    "chronological.TextGrid": CHRONOLOGICAL,
     "whisper.json": json.dumps({"segments": [{"words": WHISPER[:2]}, {"words": WHISPER[2:]}]}),
 }
 
@@ -86,6 +104,23 @@ def test_whisper_without_word_times_is_refused(tmp_path):
             json.dumps({"segments": [{"start": 0, "end": 4, "text": "Alice was here"}]}),
             "a.json",
         )
+
+
+def test_a_textgrid_that_is_cut_short_is_refused(tmp_path):
+    with pytest.raises(ns.InputError, match="ends too soon"):
+        read(tmp_path, CHRONOLOGICAL[:-8], "a.TextGrid")
+
+
+def test_quotes_and_line_breaks_in_labels_and_a_named_tier(shared):
+    path = shared / "transcripts/praatio/bobby_words_with_newlines.TextGrid"
+    with pytest.raises(ns.InputError, match="has the tiers"):
+        ns.read_events(path, tier="syllable")
+    assert [word.strip('"').split()[0].strip('"') for word in ns.read_events(path)["word"]] == [
+        "BOBBY",
+        "RIPPED",
+        "THE",
+        "LEDGER",
+    ]
 
 
 def test_the_alice_textgrid_has_the_words_of_its_events(shared):
