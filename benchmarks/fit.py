@@ -135,7 +135,7 @@ def peers(shape: Shape, device: str):
             make_pipeline(kernels, kernel_ridge),
         )
         return
-    solvers = [RidgeCV] * (width <= shape.samples) + [KernelRidgeCV] * (shape.samples < 4 * width)
+    solvers = [RidgeCV] * (width <= shape.samples) + [KernelRidgeCV] * (shape.samples < 2 * width)
     for solver in solvers:
         yield f"{solver.__name__}, defaults", backends[0], solver(ALPHAS, **common)
         for backend in backends:

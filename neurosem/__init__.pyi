@@ -1,6 +1,7 @@
 from .app.config import load_config as load_config
 from .app.dataset import load_dataset as load_dataset
 from .app.demo import demo as demo
+from .app.extraction import extract_features as extract_features
 from .app.preview import dry_run as dry_run
 from .app.workflow import run as run
 from .core.multiple import fdr as fdr
@@ -25,7 +26,7 @@ from .encoding.partition import partition as partition
 from .encoding.sweep import sweep as sweep
 from .features.design import Features as Features
 from .features.embedding import Embedding as Embedding
-from .features.embedding import load_embedding as load_embedding
+from .features.sources import load_embedding as load_embedding
 from .io.events import read_events as read_events
 
 __version__: str

@@ -13,6 +13,14 @@ def shared():
     return SHARED
 
 
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Each test has an empty feature cache of its own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("NEUROSEM_CACHE", str(folder))
+    return folder
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -48,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_demo(commands)
     _add_run(commands)
+    _add_features(commands)
     return parser
 
 
@@ -68,47 +69,65 @@ def _add_run(commands: Any) -> None:
     run.add_argument("bids_dir", metavar="BIDS_DIR")
     run.add_argument("out_dir", metavar="OUT_DIR")
     run.add_argument("level", choices=["participant", "group"])
+    _add_selection(run)
     run.add_argument(
-        "--config", metavar="FILE.toml", help="a file, or the name of a ready configuration"
-    )
-    run.add_argument(
-        "--participant-label",
-        "--participant_label",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="LABEL",
-    )
-    run.add_argument(
-        "--features",
-        action="append",
-        metavar="SOURCE",
-        help="word-rate (the default), column:NAME, a vectors file or hf:NAME; each is one band",
-    )
-    run.add_argument(
-        "--delays", nargs="+", type=float, metavar="SECONDS", help="in place of the canonical HRF"
+        "--delays", nargs="+", type=float, metavar="SECONDS", help="in place of the HRF"
     )
     run.add_argument("--mask", metavar="FILE")
-    run.add_argument(
-        "--name", help="the analysis's label in file names; by default made from its settings"
-    )
-    run.add_argument(
-        "--dry-run", action="store_true", help="describe what would be fitted, and write nothing"
-    )
+    run.add_argument("--name", help="the analysis's label; by default made from its settings")
+    run.add_argument("--dry-run", action="store_true", help="describe the fit, and write nothing")
     run.set_defaults(command=_run)
 
 
+def _add_features(commands: Any) -> None:
+    features = commands.add_parser(
+        "features", help="extract features and save them for a later run"
+    )
+    features.add_argument("source", metavar="BIDS_DIR|EVENTS_FILE")
+    features.add_argument("out_dir", metavar="OUT_DIR")
+    _add_selection(features)
+    features.set_defaults(command=_features)
+
+
+def _add_selection(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--config", metavar="FILE.toml", help="a file, or a ready configuration's name"
+    )
+    command.add_argument(
+        "--participant-label",
+        "--participant_label",
+        dest="participants",
+        nargs="+",
+        action="extend",
+        metavar="LABEL",
+    )
+    command.add_argument(
+        "--features",
+        action="append",
+        metavar="SOURCE",
+        help="one band: word-rate (the default), column:NAME, a vectors file, hf:NAME, image:NAME, "
+        "sound:flux and others, with any options as in hf:gpt2,context=64,layer=8",
+    )
+
+
+def _given(arguments: argparse.Namespace, *more: str) -> dict[str, Any]:
+    keys = ("config", "participants", "features", *more)
+    return {key: value for key in keys if (value := getattr(arguments, key))}
+
+
 def _run(arguments: argparse.Namespace, progress: Any) -> str:
-    given = {key: getattr(arguments, key) for key in ("features", "delays", "name")}
-    given["recordings"] = arguments.mask and {"mask": arguments.mask}
-    options = {key: value for key, value in given.items() if value}
-    options |= {
-        "config": arguments.config,
-        "participants": arguments.participant_label,
-        "progress": progress,
-    }
+    options = _given(arguments, "delays", "name") | {"progress": progress}
+    if arguments.mask:
+        options["recordings"] = {"mask": arguments.mask}
     if arguments.dry_run:
         return neurosem.dry_run(arguments.bids_dir, arguments.level, **options)
     scores = neurosem.run(arguments.bids_dir, arguments.out_dir, arguments.level, **options).scores
     table = scores.drop(columns="analysis").to_string(index=False, float_format="{:.3f}".format)
     return f"{table}\n\nThe analysis {scores['analysis'][0]} is in {arguments.out_dir}."
+
+
+def _features(arguments: argparse.Namespace, progress: Any) -> str:
+    files = neurosem.extract_features(
+        arguments.source, arguments.out_dir, progress=progress, **_given(arguments)
+    )
+    return "\n".join(map(str, files))

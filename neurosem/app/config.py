@@ -21,7 +21,10 @@ from pydantic import (
 )
 
 from neurosem.data.errors import InputError
+from neurosem.features.spelling import parse_source
 from neurosem.io.files import read_text, reading
+
+_FOLDER_KINDS = ("hf", "surprisal", "speech")
 
 
 def _listed(value: Any) -> Any:
@@ -38,15 +41,23 @@ def _absolute(path: Path, info: ValidationInfo) -> Path:
 
 
 def _feature(value: Any, info: ValidationInfo) -> Any:
-    """A source's table, in which the path of a file or folder is absolute."""
-    feature = dict(value) if isinstance(value, Mapping) else {"source": value}
-    if not isinstance(feature.get("source"), str | Path):
+    """A source's table, in which the paths of files and folders are absolute."""
+    given = dict(value) if isinstance(value, Mapping) else {"source": value}
+    if not isinstance(given.get("source"), str | Path):
         raise ValueError("each needs a source, such as word-rate or the path of a vectors file")
-    source = str(feature["source"])
-    kind = "hf:" if source.startswith("hf:") else ""
-    path = _absolute(Path(source.removeprefix(kind)), info)
-    is_path = path.is_dir() if kind else path.is_file() or (":" not in source and bool(path.suffix))
-    return feature | {"source": kind + str(path) if is_path else source}
+    feature = parse_source(str(given.pop("source"))) | given
+    if not (type(pca := feature.get("pca", 1)) is int and pca > 0):
+        raise ValueError("pca is a number of components")
+    kind, colon, name = feature["source"].partition(":")
+    prefix, name = (kind + colon, name) if kind in _FOLDER_KINDS else ("", feature["source"])
+    path = _absolute(Path(name), info)
+    if path.is_dir() if prefix else path.is_file() or (not colon and path.suffix):
+        feature["source"] = prefix + str(path)
+    return feature | {
+        key: str(_absolute(Path(feature[key]), info))
+        for key in ("folder", "weights")
+        if key in feature
+    }
 
 
 type Labels = Annotated[list[str], BeforeValidator(_labels)]
@@ -140,6 +151,7 @@ class Config(Section):
         | None
     ) = None
     resampling: Literal["bins", "lanczos"] = "bins"
+    hrf: Literal["spm", "glover", "spm+derivative", "glover+derivative"] = "spm"
     recordings: Recordings = Recordings()
     events: EventRules = EventRules()
     cleaning: Cleaning = Cleaning()
@@ -150,6 +162,8 @@ class Config(Section):
     def _consistent(self) -> Self:
         if self.resampling != "bins" and self.delays is None:
             raise ValueError("resampling applies to delays, so give delays too")
+        if self.hrf != "spm" and self.delays is not None:
+            raise ValueError("give hrf or delays, not both")
         if self.recordings.folder and self.recordings.pattern:
             raise ValueError("give recordings.folder or recordings.pattern, not both")
         if self.recordings.pattern and "{sub}" not in self.recordings.pattern:

@@ -16,7 +16,7 @@ from neurosem.data.cleaning import nuisance_basis
 from neurosem.data.errors import InputError
 from neurosem.data.events import Events
 from neurosem.data.run import Recording, Run
-from neurosem.features.bands import column_of
+from neurosem.features.sources import column_of
 from neurosem.io.bids import BidsFile, Inheritance, fill
 from neurosem.io.confounds import read_confounds
 from neurosem.io.discovery import find_recordings, numbered, one_version, raw_datasets, select
@@ -46,6 +46,37 @@ class Dataset:
         return list(dict.fromkeys(run.subject for run in self.runs))
 
 
+@dataclass(frozen=True)
+class Listing:
+    """Each recording's files and its events, which are ``None`` for a resting run."""
+
+    recordings: Sequence[Sequence[BidsFile]]
+    events: Sequence[Events | None]
+    inheritance: Inheritance
+
+
+def find_events(
+    root: Path, config: Config, participants: Sequence[str], progress: Progress
+) -> Listing:
+    """List the recordings and read their events, without opening a recording."""
+    rules = config.recordings
+    folder, files = find_recordings(root, rules.folder, rules.pattern)
+    labels = [participants] if isinstance(participants, str) else participants
+    subjects = {"sub": [str(each).removeprefix("sub-") for each in labels]} if labels else {}
+    recordings = one_version(
+        select(select(numbered(files), subjects, {}), rules.select, rules.exclude)
+    )
+    raw = [config.events.dataset] if config.events.dataset else raw_datasets(root)
+    inheritance = Inheritance(list(dict.fromkeys([*raw, root, folder])))
+    finder = EventFinder([root, *raw], inheritance, config.events)
+    columns = [column_of(each) for each in config.features]
+    events = [
+        _checked(file, finder.events(file, "word" in columns), columns, config)
+        for file, *_ in progress(recordings, "Reading events")
+    ]
+    return Listing(recordings, events, inheritance)
+
+
 def load_dataset(
     bids_dir: str | os.PathLike[str],
     config: ConfigSource = None,
@@ -54,88 +85,62 @@ def load_dataset(
 ) -> Dataset:
     """Find a dataset's runs and check their headers, events and confounds. No image is read."""
     root, config = Path(os.path.abspath(Path(bids_dir).expanduser())), load_config(config)
-    rules = config.recordings
-    folder, files = find_recordings(root, rules.folder, rules.pattern)
-    subjects = [
-        str(each).removeprefix("sub-")
-        for each in ([participants] if isinstance(participants, str) else participants)
-    ]
-    files = select(numbered(files), {"sub": subjects} if subjects else {}, {})
-    versions = one_version(select(files, rules.select, rules.exclude))
-    raw = [config.events.dataset] if config.events.dataset else raw_datasets(root)
-    inheritance = Inheritance(list(dict.fromkeys([*raw, root, folder])))
-    finder = EventFinder([root, *raw], inheritance, config.events)
-
-    columns = [column_of(feature["source"]) for feature in config.features]
-    events = [
-        finder.events(each[0], "word" in columns) for each in progress(versions, "Reading events")
-    ]
+    listing = find_events(root, config, participants, progress)
     runs, masks, dropped = [], {}, []
-    usable = _with_features([each[0] for each in versions], events, columns, config)
-    for index in progress(range(len(versions)), "Reading headers"):
-        file, own = versions[index][0], events[index]
-        if own is None or not usable[index]:
-            dropped.append(
-                (
-                    file.entities["sub"],
-                    f"{file.path.name} is left out: its task has no events for these features.",
-                )
+    for files, events in progress(
+        list(zip(listing.recordings, listing.events, strict=True)), "Reading headers"
+    ):
+        run = events and _run(files, events, listing.inheritance, config)
+        if run and len(run.nuisance) - run.nuisance.shape[1] >= _FEWEST_FREE_SAMPLES:
+            runs.append(run)
+            if beside := _brain_masks(files[0], listing.inheritance):
+                masks[run.name] = beside[0]
+        else:
+            cause = (
+                "too few samples remain after censoring and cleaning"
+                if run
+                else "it is a resting run"
             )
-            continue
-        run = _run(versions[index], own, inheritance, config)
-        if len(run.nuisance) - run.nuisance.shape[1] < _FEWEST_FREE_SAMPLES:
             dropped.append(
-                (
-                    run.subject,
-                    f"{run.name} is left out: too few samples remain after censoring and cleaning.",
-                )
+                (files[0].entities["sub"], f"{files[0].path.name} is left out: {cause}.")
             )
-            continue
-        runs.append(run)
-        brain = [
-            each.path
-            for each in inheritance.beside(file, "mask", "brain")
-            if ".nii" in each.entities["ext"]
-            and each.entities.get("space") == file.entities.get("space")
-        ]
-        if brain and file.entities["ext"] in (".nii", ".nii.gz"):
-            masks[run.name] = brain[0]
     if not runs:
-        raise InputError(f"No run of {folder} is left. {dropped[0][1]}")
+        raise InputError(f"No run of {root} is left. {dropped[0][1]}")
     return Dataset(root, runs, masks, dropped)
 
 
-def _with_features(
-    files: Sequence[BidsFile],
-    events: Sequence[Events | None],
-    columns: Sequence[str],
-    config: Config,
-) -> list[bool]:
-    """Which recordings have the events that the features need.
-
-    A task that never has them, such as rest, is left out. Any other gap is a mistake.
-    """
-    usable = [each is not None and all(each.has(column) for column in columns) for each in events]
-    tasks = {file.entities.get("task") for file, has in zip(files, usable, strict=True) if has}
-    lacking = [
-        (f, e)
-        for f, e, has in zip(files, events, usable, strict=True)
-        if not has and (not tasks or f.entities.get("task") in tasks)
+def _brain_masks(file: BidsFile, inheritance: Inheritance) -> list[Path]:
+    volumes = (".nii", ".nii.gz")
+    return [
+        mask.path
+        for mask in inheritance.beside(file, "mask", "brain")
+        if {file.entities["ext"], mask.entities["ext"]} <= set(volumes)
+        and mask.entities.get("space") == file.entities.get("space")
     ]
-    for file, own in sorted(lacking, key=lambda each: each[1] is None):
-        if own is None:
-            pattern = config.events.pattern
-            wanted = (
-                f"word timings at {fill(pattern, file.entities, keep=['stim'])}"
-                if pattern
-                else "events.tsv, of its own or inherited"
-            )
-            raise InputError(
-                f"{file.path} has no {wanted}. Add them, or say where they are under [events]."
-            )
-        for column in columns:
-            own.having(column)
-    return usable
+
+
+def _checked(
+    file: BidsFile, events: Events | None, columns: Sequence[str], config: Config
+) -> Events | None:
+    """The events if they have what the features need, or ``None`` for a resting run without."""
+    if events and all(events.has(column) for column in columns):
+        return events
+    task = file.entities.get("task", "")
+    if task.lower().startswith("rest"):
+        return None
+    advice = f'To leave the task out, put exclude = {{ task = "{task}" }} under [recordings].'
+    if events is None:
+        pattern = config.events.pattern
+        wanted = (
+            f"word timings at {fill(pattern, file.entities, keep=['stim'])}"
+            if pattern
+            else "events.tsv, of its own or inherited"
+        )
+        raise InputError(
+            f"{file.path} has no {wanted}. Add them, or say where they are under [events]. {advice}"
+        )
+    lacking = next(column for column in columns if not events.has(column))
+    raise InputError(f"{events.lacks(lacking)} {advice}")
 
 
 def _run(

@@ -11,7 +11,7 @@ from neurosem.app.workflow import run
 from neurosem.core.batches import Progress, silent
 from neurosem.data.errors import InputError
 from neurosem.encoding.model import Model, load_model
-from neurosem.features.embedding import load_embedding
+from neurosem.features.sources import load_embedding
 from neurosem.io.bids import read_json
 
 

@@ -5,9 +5,10 @@ import json
 import platform
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ SIGNIFICANT = 0.05
 _LIBRARIES = ("torch", "numpy", "scipy", "pandas", "nibabel", "nilearn", "transformers")
 # BIDS has no suffixes for these yet.
 _IGNORED = ("*_statmap.*", "*_model.h5", "*_provenance.json", "*_config.toml", "scores.tsv", GROUP)
+_SUBJECTS = "sub-*/func"
 _MAPS = {
     "r": "Pearson r between prediction and held-out data, averaged over folds.",
     "p": "One-sided p-value of r.",
@@ -64,28 +66,21 @@ def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
 class Derivatives:
     """One analysis in an output folder that others may share."""
 
-    def __init__(self, root: Path, config: Config, dataset: Path) -> None:
+    def __init__(self, root: Path, config: Config, dataset: Path, of_group: bool) -> None:
         assert config.name is not None
         self.root, self._name, self._config, self._dataset = root, config.name, config, dataset
-        description = root / "dataset_description.json"
+        self._of_group = of_group
         if root.exists() and not root.is_dir():
             raise InputError(f"{root} is a file. The output needs a folder.")
+        description = root / "dataset_description.json"
         makers = read_json(description).get("GeneratedBy", []) if description.exists() else None
-        if root.resolve() == dataset.resolve() or (
-            makers is not None
-            and {"Name": "neurosem"} not in [{"Name": each.get("Name")} for each in makers]
-        ):
+        foreign = makers is not None and "neurosem" not in [each.get("Name") for each in makers]
+        if foreign or root.resolve() == dataset.resolve():
             raise InputError(
                 f"{root} holds another dataset. Give the output a folder of its own, such as "
                 f"{dataset / 'derivatives/neurosem'}."
             )
-        for record in self._records(self._name):
-            if record["Settings"] != settings_of(config) or record["Analysis"] != self._name:
-                raise InputError(
-                    f"{root} already has an analysis named {record['Analysis']!r}, with other "
-                    "settings. "
-                    f"Choose another `name`, or delete its desc-{record['Analysis']} files."
-                )
+        self._check_name()
 
     def path(self, job: Job, suffix: str, extension: str) -> Path:
         """Where a job's model or record lies."""
@@ -123,6 +118,7 @@ class Derivatives:
             outputs = sorted(path.name for path in draft.iterdir())
             _write_json(draft / final.name, self._record(job, model, inputs, outputs))
             with self._lock("folder"):
+                self._check_name()
                 self._describe()
                 final.parent.mkdir(parents=True, exist_ok=True)
                 earlier = read_json(final) if final.is_file() else {"Outputs": []}
@@ -139,9 +135,8 @@ class Derivatives:
         """Rewrite scores.tsv from the records of all analyses, and return this one's rows."""
         with self._lock("folder"):
             rows = [record["Scores"] for record in self._records("*") if record["Complete"]]
-            table = pd.DataFrame(
-                sorted(rows, key=lambda row: (row["analysis"], natural(row["subject"])))
-            )
+            rows.sort(key=lambda row: (row["analysis"], natural(row["subject"])))
+            table = pd.DataFrame(rows).astype({"n_significant": "Int64", "n_gain": "Int64"})
             write_table(self.root / "scores.tsv", table)
         return (
             table[table["analysis"] == self._name].dropna(axis=1, how="all").reset_index(drop=True)
@@ -151,13 +146,31 @@ class Derivatives:
         (self.root / ".neurosem").mkdir(parents=True, exist_ok=True)
         return FileLock(self.root / ".neurosem" / f"{name}.lock")
 
-    def _records(self, name: str) -> Iterator[dict[str, Any]]:
-        for folder in ("sub-*/func", GROUP):
+    def _records(
+        self, name: str, folders: Sequence[str] = (_SUBJECTS, GROUP)
+    ) -> Iterator[dict[str, Any]]:
+        for folder in folders:
             for path in self.root.glob(
                 f"{folder}/*desc-{name}_provenance.json", case_sensitive=False
             ):
                 if not path.name.startswith("."):
                     yield read_json(path)
+
+    def _check_name(self) -> None:
+        """Refuse a name that other settings, or another dataset, already have at this level."""
+        for record in islice(
+            self._records(self._name, [GROUP if self._of_group else _SUBJECTS]), 1
+        ):
+            theirs = Path(record["Dataset"])
+            elsewhere = theirs.is_dir() and not theirs.samefile(self._dataset)
+            if elsewhere or (record["Settings"], record["Analysis"]) != (
+                settings_of(self._config),
+                self._name,
+            ):
+                raise InputError(
+                    f"{self.root} already has an analysis named {record['Analysis']!r}, with other settings "
+                    f"or data. Choose another `name`, or delete its desc-{record['Analysis']} files."
+                )
 
     def _entities(self, job: Job) -> dict[str, str]:
         subject = (
@@ -237,7 +250,8 @@ class Derivatives:
         ignore = self.root / ".bidsignore"
         lines = read_text(ignore).splitlines() if ignore.is_file() and ignore.stat().st_size else []
         write_text(ignore, "\n".join(dict.fromkeys([*lines, *_IGNORED])) + "\n")
-        write_text(self.root / f"desc-{self._name}_config.toml", self._config.to_toml())
+        folder = self.root / GROUP if self._of_group else self.root
+        write_text(folder / f"desc-{self._name}_config.toml", self._config.to_toml())
 
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:

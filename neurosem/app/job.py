@@ -12,9 +12,9 @@ from neurosem.app.dataset import Dataset
 from neurosem.data.errors import InputError
 from neurosem.data.run import Run
 from neurosem.data.samples import Samples
-from neurosem.data.sites import Sites, same_geometry
+from neurosem.data.sites import Sites, Volume, same_geometry
 from neurosem.data.stimuli import Presentation, presentations
-from neurosem.features.bands import column_of
+from neurosem.features.sources import column_of
 from neurosem.io.bids import fill
 from neurosem.io.sites import label_files, names_file, select_sites
 
@@ -102,7 +102,7 @@ def plan_job(dataset: Dataset, subject: str | None, config: Config) -> Job:
         first.entities.get("space", ""),
     )
 
-    columns = [column_of(feature["source"]) for feature in config.features]
+    columns = [column_of(feature) for feature in config.features]
     found = presentations(runs, columns)
     files = [
         path for run in runs for path in (*run.recording.files, *run.events.files, *run.sources)
@@ -113,9 +113,16 @@ def plan_job(dataset: Dataset, subject: str | None, config: Config) -> Job:
         for path in label_files(each)
     ]
     files += [names_file(each) for each in atlases if names_file(each).is_file()]
-    notes = [reason for owner, reason in dataset.dropped if subject in (None, owner)] + _trimmed(
-        found
-    )
+    notes = [reason for owner, reason in dataset.dropped if subject in (None, owner)]
+    if (
+        isinstance(sites.geometry, Volume)
+        and not sites.space
+        and len({run.subject for run in runs}) > 1
+    ):
+        notes.append(
+            "The subjects' images name no space. They are taken to be aligned, since they share a grid."
+        )
+    notes += _trimmed(found) + (_recurring(found) if "stim_file" in columns else [])
     return Job(
         subject,
         sites,
@@ -159,6 +166,15 @@ def _trimmed(found: Sequence[Presentation]) -> list[str]:
         for run, rows in zip(each.runs, each.rows, strict=True)
         if (lost := np.count_nonzero(rows < 0))
     ]
+
+
+def _recurring(found: Sequence[Presentation]) -> list[str]:
+    """A warning where folds of whole runs cannot keep a stimulus file out of training."""
+    shown = {(each.stimulus, play.name) for each in found for play in each.runs[0].events.plays()}
+    recurring = len(shown) - len({name for _, name in shown})
+    return [
+        f"Stimulus files recur {recurring} times across folds, so r does not show generalising to new ones."
+    ] * bool(recurring)
 
 
 def _test_stimuli(found: Sequence[Presentation], wanted: Sequence[str]) -> frozenset[int]:

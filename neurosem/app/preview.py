@@ -43,7 +43,11 @@ def dry_run(
             f"{name} ({width} columns)" for name, width in zip(features.names, widths, strict=True)
         ),
         "Timing: "
-        + (f"delays of {', '.join(f'{d:g}' for d in delays)} s" if delays else "canonical HRF"),
+        + (
+            f"delays of {', '.join(f'{d:g}' for d in delays)} s"
+            if delays
+            else f"the {features.timing.hrf} HRF"
+        ),
     ]
     return "\n".join(
         lines + [line for job in analysis.jobs for line in _describe(job, analysis, sum(widths))]

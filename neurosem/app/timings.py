@@ -2,13 +2,14 @@
 
 import glob
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from neurosem.app.config import EventRules
 from neurosem.data.errors import InputError
-from neurosem.data.events import Events
+from neurosem.data.events import SOUND_ENDINGS, STORY, Events
 from neurosem.io.bids import BidsFile, Inheritance, fill
 from neurosem.io.events import read_events
 
@@ -25,31 +26,53 @@ class EventFinder:
     def events(self, file: BidsFile, need_words: bool) -> Events | None:
         """The events of a recording on its own clock, or ``None`` if it has none."""
         path = self._inheritance.nearest(file, "events", ".tsv")
-        own = Events(self._read(path), (path,)) if path else None
-        pattern = self._rules.pattern
-        transcripts: list[tuple[Path | None, float]] = []
-        if pattern and "{stim}" not in pattern:
-            transcripts = [(self._find(fill(pattern, _escaped(file.entities))), _story_onset(own))]
-        elif own and own.has("stim_file") and (pattern or (need_words and not own.has("word"))):
-            transcripts = [(self._transcript(name, file), onset) for name, onset in _plays(own)]
-        found = [(each, onset) for each, onset in transcripts if each]
-        offset = self._offset(file)
+        stimuli = next(
+            (root / "stimuli" for root in self._roots if (root / "stimuli").is_dir()),
+            self._roots[0] / "stimuli",
+        )
+        own = Events(self._read(path), (path,), stimuli) if path else None
+        found, offset = self._transcripts(file, own, need_words), self._offset(file)
         if not found:
-            return None if pattern or not own else Events(_later(own.table, offset or 0), own.files)
-        if len(found) < len(transcripts) and own:
-            lacking = next(name for name, _ in _plays(own) if not self._transcript(name, file))
-            if Path(lacking).suffix.lower() in (".wav", ".flac", ".ogg", ".mp3"):
-                raise InputError(
-                    f"{own.name} names the stim_file {lacking}, but it has no word timings as the "
-                    "others do."
-                )
-        if offset is not None:  # the configuration says when the first begins
-            found = [(each, onset - found[0][1] + offset) for each, onset in found]
-        tables = [_later(self._read(each), onset) for each, onset in found]
+            return (
+                None
+                if self._rules.pattern or not own
+                else replace(own, table=_later(own.table, offset or 0))
+            )
+        lateness = 0 if offset is None else offset - found[0][1]  # the offset is the first one's
+        tables = [
+            _later(self._read(each), onset + lateness).assign(**{STORY: index})
+            for index, (each, onset) in enumerate(found)
+        ]
         others = [own.table.drop(columns="word", errors="ignore")] if own else []
         table = pd.concat([*tables, *others]).sort_values("onset", kind="stable", ignore_index=True)
         table.attrs["unaligned"] = sum(each.attrs["unaligned"] for each in tables)
-        return Events(table, (*(own.files if own else ()), *(each for each, _ in found)))
+        return Events(table, (*(own.files if own else ()), *(each for each, _ in found)), stimuli)
+
+    def _transcripts(
+        self, file: BidsFile, own: Events | None, need_words: bool
+    ) -> list[tuple[Path, float]]:
+        """The files of word timings that a run presents, and when each began."""
+        pattern, plays = self._rules.pattern, own.plays() if own and own.has("stim_file") else []
+        if pattern and "{stim}" not in pattern:
+            if own and len(plays) > 1:
+                raise InputError(
+                    f"{own.name} plays several stimulus files, so events.pattern needs {{stim}}."
+                )
+            path = self._find(fill(pattern, _escaped(file.entities)))
+            return [(path, plays[0].onset if plays else 0.0)] if path else []
+        if own is None or not (pattern or (need_words and not own.has("word"))):
+            return []
+        paths = {play: self._transcript(play.name, file) for play in plays}
+        lacking = [
+            play.name
+            for play, path in paths.items()
+            if not path and play.name.lower().endswith(SOUND_ENDINGS)
+        ]
+        if lacking and any(paths.values()):
+            raise InputError(
+                f"{own.name} names the stim_file {lacking[0]}, but it has no word timings as the others do."
+            )
+        return [(path, play.onset) for play, path in paths.items() if path]
 
     def _read(self, path: Path) -> pd.DataFrame:
         if path not in self._tables:
@@ -90,29 +113,3 @@ def _escaped(entities: Mapping[str, str]) -> dict[str, str]:
 
 def _later(table: pd.DataFrame, seconds: float) -> pd.DataFrame:
     return table.assign(onset=table["onset"] + seconds) if seconds else table
-
-
-def _plays(events: Events) -> list[tuple[str, float]]:
-    """Each stimulus file, and when it began.
-
-    Rows in a row that name one file under different trial types, such as its music and then its
-    story, are parts of one playing.
-    """
-    plays: list[tuple[str, float]] = []
-    parts: set[object] = set()
-    for row in events.having("stim_file").to_dict("records"):
-        if not plays or row["stim_file"] != plays[-1][0] or str(row.get("trial_type")) in parts:
-            plays.append((row["stim_file"], row["onset"]))
-            parts = set()
-        parts.add(str(row.get("trial_type")))
-    return plays
-
-
-def _story_onset(events: Events | None) -> float:
-    """When the one stimulus file of these events began; 0 if they name none."""
-    plays = _plays(events) if events and events.has("stim_file") else [("", 0.0)]
-    if events and len(plays) > 1:
-        raise InputError(
-            f"{events.name} plays several stimulus files, so events.pattern needs {{stim}}."
-        )
-    return plays[0][1]

@@ -17,8 +17,9 @@ from neurosem.app.job import Job, plan_job
 from neurosem.core.batches import Progress, silent
 from neurosem.core.linalg import pick_device
 from neurosem.data.errors import InputError
-from neurosem.features.bands import load_band
 from neurosem.features.design import Features
+from neurosem.features.saved import SAVED_ENDING
+from neurosem.features.sources import load_band
 from neurosem.features.timing import Timing
 from neurosem.io.files import fingerprint
 
@@ -69,12 +70,27 @@ def plan_analysis(
     subjects: Sequence[str | None] = dataset.subjects if level == "participant" else [None]
     jobs = [plan_job(dataset, subject, config) for subject in subjects]
     events = [run.events for run in dataset.runs]
-    timing = Timing(tuple(config.delays) if config.delays else None, config.resampling)
+    timing = Timing(tuple(config.delays) if config.delays else None, config.resampling, config.hrf)
     features = Features([load_band(feature, events) for feature in config.features], timing)
     for job in jobs:
         coverage_of(job, features)
-    name = config.name or default_name(config, features.names, dataset.root)
-    return Analysis(config.model_copy(update={"name": name}), dataset, features, jobs)
+    resolved = _resolved(
+        config, features, dataset.subjects if level == "group" and participants else []
+    )
+    name = config.name or default_name(resolved, features.names, dataset.root)
+    return Analysis(resolved.model_copy(update={"name": name}), dataset, features, jobs)
+
+
+def _resolved(config: Config, features: Features, group: Sequence[str]) -> Config:
+    """The configuration with its models' revisions, and the subjects if a group is only some."""
+    pinned = [
+        feature | {"revision": band.description["revision"]}
+        if "revision" in band.description and not feature["source"].endswith(SAVED_ENDING)
+        else feature
+        for feature, band in zip(config.features, features.bands, strict=True)
+    ]
+    select = config.recordings.select | ({"sub": list(group)} if group else {})
+    return load_config(config, features=pinned, recordings={"select": select})
 
 
 def run(
@@ -109,19 +125,17 @@ def run(
     analysis = plan_analysis(
         bids_dir, level, load_config(config, **settings), participants, progress
     )
-    derivatives = Derivatives(Path(out_dir).expanduser(), analysis.config, analysis.dataset.root)
-    for _, reason in analysis.dataset.dropped:
-        logger.warning(reason)
-    bands = {
-        f"features:{name}": band.fingerprint
-        for name, band in zip(analysis.features.names, analysis.features.bands, strict=True)
-    }
+    derivatives = Derivatives(
+        Path(out_dir).expanduser(), analysis.config, analysis.dataset.root, level == "group"
+    )
+    notes = [why for _, why in analysis.dataset.dropped] + [
+        n for job in analysis.jobs for n in job.notes
+    ]
+    for note in dict.fromkeys(notes):
+        logger.warning(note)
     for job in progress(analysis.jobs, "Models"):
         with derivatives.claim(job):
-            inputs = {
-                _relative(path, analysis.dataset.root): fingerprint(path) for path in job.files
-            } | bands
-            if derivatives.is_current(job, inputs):
+            if derivatives.is_current(job, inputs := _fingerprints(job, analysis)):
                 logger.info("%s is already done.", job.label)
             else:
                 derivatives.write(
@@ -132,5 +146,19 @@ def run(
     return Results(scores[scores["subject"].isin(models)].reset_index(drop=True), models)
 
 
-def _relative(path: Path, root: Path) -> str:
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+def _fingerprints(job: Job, analysis: Analysis) -> dict[str, str]:
+    """The hash of each file and each feature source that a job rests on."""
+    root, features = analysis.dataset.root, analysis.features
+    stimuli = [
+        path for band in features.bands for each in job.runs for path in band.files(each.events)
+    ]
+    files = {
+        (path.relative_to(root) if path.is_relative_to(root) else path).as_posix(): fingerprint(
+            path
+        )
+        for path in dict.fromkeys([*job.files, *stimuli])
+    }
+    return files | {
+        f"features:{name}": band.fingerprint
+        for name, band in zip(features.names, features.bands, strict=True)
+    }

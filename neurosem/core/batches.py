@@ -80,12 +80,12 @@ def read_batches(
     label: str,
 ) -> Generator[Batch]:
     """Each batch in turn. The next one is read and sent to the device while this one is in use."""
-    stream = torch.Stream(device) if device.type == "cuda" else None
+    stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def fetch(sites: slice) -> tuple[Tensor, NDArray[np.float64], NDArray[np.float64]]:
         y, shift, scale = _centre(np.asarray(responses[:, sites]), device)
         if stream is not None:
-            with stream:
+            with torch.cuda.stream(stream):
                 y = y.to(device, non_blocking=True)
             stream.synchronize()
         return y, shift, scale

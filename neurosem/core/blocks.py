@@ -128,3 +128,6 @@ class LagVariance:
         terms = self.terms[:length]
         kept = float(terms @ (1 - np.arange(len(terms)) / length))
         return kept / float(self.terms.sum()) if 0 < kept < self.terms.sum() else 1.0
+
+
+NO_MEMORY = LagVariance(np.ones(1), 0)

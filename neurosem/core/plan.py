@@ -35,6 +35,7 @@ class Search:
     by_correlation : choose by held-out correlation, not by squared error.
     per_sample : multiply alphas by the number of training samples.
     always_score : cross-validate even when there is only one choice.
+    components : how many principal components to keep of each band, which holds ``copies`` delays.
     """
 
     bands: Sequence[int] | None = None
@@ -43,6 +44,8 @@ class Search:
     by_correlation: bool = False
     per_sample: bool = False
     always_score: bool = False
+    components: Sequence[int | None] | None = None
+    copies: int = 1
 
 
 @dataclass(frozen=True)

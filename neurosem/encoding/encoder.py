@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -22,8 +23,8 @@ from neurosem.core.batches import (
 from neurosem.core.blocks import memory as feature_memory
 from neurosem.core.folds import MAX_FOLDS, Fold, Task, cut, hold_out
 from neurosem.core.linalg import Rows, pick_device
-from neurosem.core.plan import Plan, Search
-from neurosem.core.ridge import BatchRidge, shared_choices
+from neurosem.core.plan import Search
+from neurosem.core.planned import Planned, Solved
 from neurosem.data.errors import InputError
 from neurosem.data.samples import Samples
 from neurosem.encoding.inputs import as_design, as_responses, fold_count, splitter_folds
@@ -52,6 +53,10 @@ class Encoder(MultiOutputMixin, RegressorMixin, BaseEstimator):
         Choose one alpha, and one set of band weights, for all sites.
     band_weights : (candidates, bands) array, optional
         Band weights to choose among. By default, up to 20 well-spread ones.
+    pca : int or one int or None a band, optional
+        Fit only this many principal components, found anew from each outer training set.
+    n_delays : int
+        For ``pca``: how many delayed copies lie side by side in each band, and share their axes.
     memory : float, optional
         Gigabytes for the batches of sites: 1 on the CPU, and half the free memory of a GPU.
     protocol : {"nested", "thesis"}
@@ -77,6 +82,8 @@ class Encoder(MultiOutputMixin, RegressorMixin, BaseEstimator):
         *,
         shared_alpha: bool = False,
         band_weights: ArrayLike | None = None,
+        pca: int | Sequence[int | None] | None = None,
+        n_delays: int = 1,
         memory: float | None = None,
         protocol: Literal["nested", "thesis"] = "nested",
     ) -> None:
@@ -86,6 +93,8 @@ class Encoder(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.device = device
         self.shared_alpha = shared_alpha
         self.band_weights = band_weights
+        self.pca = pca
+        self.n_delays = n_delays
         self.memory = memory
         self.protocol = protocol
 
@@ -120,16 +129,14 @@ class Encoder(MultiOutputMixin, RegressorMixin, BaseEstimator):
         folds = folds_of(
             self.cv, self.protocol, Samples.of_series(x, groups, stimuli), rows, feature_memory(x)
         )
-        plan = Plan(x, [Task(rows, folds)], search, device, budget, progress)
-        slices = site_slices(responses.shape[1], plan.floats_per_site, budget, device)
-        shared = None
+        planned = Planned(x, [Task(rows, folds)], search, device, budget, progress)
+        slices = site_slices(responses.shape[1], planned.floats_per_site, budget, device)
+        batches = partial(read_batches, responses, slices, device, progress)
         if self.shared_alpha:
-            shared = shared_choices(
-                plan, read_batches(responses, slices, device, progress, "Choosing alpha")
-            )
-        gathered = Gathered(plan, responses)
-        for batch in read_batches(responses, slices, device, progress, "Fitting"):
-            gathered.add(batch, BatchRidge(plan, batch, shared))
+            planned.share_choices(lambda: batches("Choosing alpha"))
+        gathered = Gathered(planned, responses)
+        for batch in batches("Fitting"):
+            gathered.add(batch, planned.on(batch))
         gathered.finish(self, single=len(_shape(y)) == 1)
         return self
 
@@ -194,24 +201,49 @@ def search_of(model: Encoder, n_features: int) -> Search:
             )
     thesis = model.protocol == "thesis"
     return Search(
-        [int(n) for n in bands], alphas, weights, by_correlation=thesis, per_sample=thesis
+        [int(n) for n in bands],
+        alphas,
+        weights,
+        by_correlation=thesis,
+        per_sample=thesis,
+        components=_components(model, bands),
+        copies=model.n_delays,
     )
+
+
+def _components(model: Encoder, bands: Sequence[int]) -> list[int | None] | None:
+    if model.pca is None:
+        return None
+    counts: list[int | None] = (
+        [model.pca] * len(bands) if isinstance(model.pca, int | np.integer) else list(model.pca)
+    )
+    if len(counts) != len(bands) or any(count is not None and count < 1 for count in counts):
+        raise InputError(f"pca must be a count, or a count or None for each band, not {model.pca}.")
+    if model.n_delays < 1 or any(
+        n % model.n_delays for n, count in zip(bands, counts, strict=True) if count
+    ):
+        raise InputError(
+            f"Bands of {list(bands)} columns cannot hold {model.n_delays} delays each."
+        )
+    return counts if any(counts) else None
 
 
 class Gathered:
     """The refit of a plan's last task, collected batch by batch."""
 
-    def __init__(self, plan: Plan, responses: Responses) -> None:
-        self._plan = plan
+    def __init__(self, planned: Planned, responses: Responses) -> None:
+        self._plan = planned.last
         n_sites, double = responses.shape[1], responses.dtype == np.float64
         self._dtype = torch.float64 if double else torch.float32
-        self._weights = np.empty((plan.n_features, n_sites), np.float64 if double else np.float32)
+        self._weights = np.empty(
+            (planned.n_features, n_sites), np.float64 if double else np.float32
+        )
         self._intercept = np.empty(n_sites)
         self._candidate, self._alpha = np.empty((2, n_sites), np.intp)
         self._usable = np.empty(n_sites, bool)
 
-    def add(self, batch: Batch, ridge: BatchRidge) -> None:
-        fit = ridge.refit(self._dtype)
+    def add(self, batch: Batch, solved: Solved) -> None:
+        fit = solved.refit(self._dtype)
         self._weights[:, batch.sites], self._intercept[batch.sites] = fit.weights, fit.intercept
         self._candidate[batch.sites], self._alpha[batch.sites] = fit.candidate, fit.alpha
         self._usable[batch.sites] = batch.usable

@@ -155,7 +155,7 @@ def evaluate(
         )
         contrasts.append(("model", "baseline"))
 
-    survey = Survey(study, responses, predictors, contrasts)
+    survey = Survey(study, responses, predictors, contrasts, resampled=confidence is not None)
     deviations = np.zeros((2, responses.shape[1]))
     for scored in survey:
         if confidence is not None:
@@ -190,5 +190,5 @@ def _plain(model: Any) -> Encoder:
     """An encoder like ``model``, without what is particular to its features."""
     if not isinstance(model, Encoder):
         return Encoder()
-    plain: Encoder = clone(model).set_params(alphas=None, bands=None, band_weights=None)
+    plain: Encoder = clone(model).set_params(alphas=None, bands=None, band_weights=None, pca=None)
     return plain

@@ -14,8 +14,10 @@ from neurosem.data.errors import InputError
 from neurosem.data.events import Events
 from neurosem.data.maps import Maps
 from neurosem.data.sites import Cifti, Columns, Named, Sites, Surface, Volume
-from neurosem.features.bands import Band, load_band
+from neurosem.features.bands import Band
 from neurosem.features.design import Features
+from neurosem.features.saved import SAVED_ENDING
+from neurosem.features.sources import load_band
 from neurosem.features.timing import Timing
 from neurosem.io.events import read_events
 from neurosem.io.hdf5 import read_tree, write_tree
@@ -53,7 +55,9 @@ class FittedBand:
             **self.description,
             "source": os.fspath(source or self.description["source"]),
         }
-        band = load_band(description)
+        band = load_band(
+            {"source": str(source)} if str(source).endswith(SAVED_ENDING) else description
+        )
         if band.fingerprint != self.fingerprint:
             raise InputError(
                 f"{description['source']} is not what this model was fitted with: its content "
@@ -93,6 +97,7 @@ class Model:
         n_samples: int | None = None,
         *,
         start: float = 0.0,
+        stimuli: str | os.PathLike[str] = ".",
         sources: Mapping[str, str | os.PathLike[str]] | None = None,
     ) -> NDArray[np.float32]:
         """The response to a new story, (samples, sites), in z-scored units about its own mean.
@@ -105,8 +110,10 @@ class Model:
             By default, until 10 s after the last event. Samples are `tr` apart.
         start : float
             The time of the first sample on the events' clock.
+        stimuli : path
+            The folder that ``stim_file`` is relative to.
         sources : dict, optional
-            The new place of a band's vectors file, by the band's name.
+            The new place of a band's vectors file, or its saved features, by the band's name.
         """
         table = events if isinstance(events, pd.DataFrame) else read_events(events)
         if "onset" not in table or table.empty:
@@ -122,7 +129,9 @@ class Model:
         features = Features(
             [band.load((sources or {}).get(name)) for name, band in self.bands.items()], self.timing
         )
-        designs = features.design(Events(table), start + self.tr * np.arange(n_samples), self.tr)
+        designs = features.design(
+            Events(table, (), Path(stimuli)), start + self.tr * np.arange(n_samples), self.tr
+        )
         prediction = np.zeros((n_samples, len(self.sites)), np.float32)
         for x, band in zip(designs, self.bands.values(), strict=True):
             prediction += (x - x.mean(axis=0)).astype(np.float32) @ band.weights.reshape(

@@ -67,6 +67,8 @@ def partition(
     responses = as_responses(Y)
     xs = {name: as_design(x, responses.shape[0]) for name, x in bands.items()}
     study = Study(model, np.hstack(list(xs.values())), Settings(**options))
+    if not (model.pca is None or isinstance(model.pca, int)):
+        raise InputError("In a partition, pca must be one count for all bands.")
     full = tuple(xs)
     rest = {name: tuple(other for other in full if other != name) for name in full}
     subsets: list[Bands] = list(dict.fromkeys([full, *((name,) for name in full), *rest.values()]))

@@ -11,8 +11,7 @@ from torch import Tensor
 
 from neurosem.core.batches import Batch, Responses
 from neurosem.core.linalg import Rows
-from neurosem.core.plan import Plan
-from neurosem.core.ridge import BatchRidge, shared_choices
+from neurosem.core.planned import Planned
 from neurosem.core.scores import unit_length
 from neurosem.data.errors import InputError
 from neurosem.encoding.encoder import Encoder, Gathered, search_of
@@ -66,33 +65,29 @@ class RidgePredictor:
         self._model, self._study, self._refit = model, study, refit
         search = replace(search_of(model, x.shape[1]), always_score=always_score)
         self.rank, budget = x.shape[1], study.budget // share
-        self._plan = Plan(
-            x, study.tasks(refit), search, study.device, budget, study.settings.progress
-        )
-        self.floats_per_site = self._plan.floats_per_site
-        self.bands = min(self._plan.candidates.shape)
-        self._shared: Tensor | None = None
+        tasks, progress = study.tasks(refit), study.settings.progress
+        self.planned = Planned(x, tasks, search, study.device, budget, progress)
+        self.floats_per_site = self.planned.floats_per_site
+        self.bands = min(self.planned.last.candidates.shape)
         self._gathered: Gathered | None = None
 
     def settle(self, responses: Responses) -> None:
         """Choose the alphas that all sites share, if they do."""
         if self._model.shared_alpha:
-            batches = self._study.batches(responses, self.floats_per_site, "Choosing alpha")
-            self._shared = shared_choices(self._plan, batches)
+            self.planned.share_choices(
+                lambda: self._study.batches(responses, self.floats_per_site, "Choosing alpha")
+            )
 
     def prepare(self, responses: Responses) -> None:
         self.settle(responses)
         if self._refit:
-            self._gathered = Gathered(self._plan, responses)
-
-    def ridge(self, batch: Batch) -> BatchRidge:
-        return BatchRidge(self._plan, batch, self._shared)
+            self._gathered = Gathered(self.planned, responses)
 
     def predict(self, batch: Batch) -> list[Tensor]:
-        ridge = self.ridge(batch)
+        solved = self.planned.on(batch)
         if self._gathered is not None:
-            self._gathered.add(batch, ridge)
-        return [unit_length(ridge.predict(fold)) for fold in range(len(self._study.folds))]
+            self._gathered.add(batch, solved)
+        return [unit_length(solved.predict(fold)) for fold in range(len(self._study.folds))]
 
     def fitted(self) -> Encoder:
         """The model refitted on all training rows, once every batch has been predicted."""

@@ -19,7 +19,7 @@ from neurosem.core.batches import (
     silent,
     site_slices,
 )
-from neurosem.core.blocks import AMPLE_BLOCKS, LagVariance, Timeline, memory
+from neurosem.core.blocks import AMPLE_BLOCKS, NO_MEMORY, LagVariance, Timeline, memory
 from neurosem.core.folds import MAX_FOLDS, Fold, Task, hold_out, nest
 from neurosem.core.linalg import Rows, pick_device, take
 from neurosem.core.multiple import FdrMethod, fdr
@@ -123,7 +123,7 @@ class Study:
     def lag_variance(self, predictions: Sequence[Tensor], data: Sequence[Tensor]) -> LagVariance:
         """The memory of the scores of these predictions, on a pilot batch."""
         if self.of_items or self.protocol == "thesis":
-            return LagVariance(np.ones(1), 0)
+            return NO_MEMORY
         pieces: list[tuple[Tensor, Tensor]] = []
         for line, u, z in zip(self._timelines(self.shortest), predictions, data, strict=True):
             residual = z - u * (u * z).sum(0) / u.square().sum(0).clamp(min=1e-12)
@@ -198,6 +198,16 @@ class Study:
         if any(np.isin(shown[fold.test], shown[fold.train]).any() for fold in self.folds):
             self.note(
                 "These folds train and test on repeats of one stimulus, which inflates scores."
+            )
+        if (
+            self.settings.groups is not None
+            and self.settings.stimuli is None
+            and run.any()
+            and not self.samples.stimulus.any()
+        ):
+            self.note(
+                "All runs have the same features, so they count as repeats and are held out by time. "
+                "If the features are conditions, pass the runs as stimuli too."
             )
         before = self.folds[0].test[self.folds[0].test > 0] - 1
         touching = np.isin(before, self.folds[0].train) & (run[before] == run[before + 1])

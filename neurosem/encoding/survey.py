@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from neurosem.core.batches import Batch, Responses, pilot_batch
+from neurosem.core.blocks import NO_MEMORY
 from neurosem.core.scores import correlations
 from neurosem.encoding.effects import Effect, Regions, Tally
 from neurosem.encoding.predictors import Predictor
@@ -26,7 +27,10 @@ class Scored[K]:
 
 
 class Survey[K: Hashable]:
-    """Scores ``predictors`` on a study's folds. The first contrast sets the block length."""
+    """Scores ``predictors`` on a study's folds. The first contrast sets the block length.
+
+    ``resampled`` says that the blocks are needed even without permutations, for a bootstrap.
+    """
 
     def __init__(
         self,
@@ -36,16 +40,18 @@ class Survey[K: Hashable]:
         contrasts: Sequence[Contrast[K]],
         *,
         two_sided: bool = False,
+        resampled: bool = False,
         regions: Regions | None = None,
     ) -> None:
         self._study, self._responses, self._predictors = study, responses, predictors
         for each in predictors.values():
             each.prepare(responses)
-        pilot = self.score(pilot_batch(responses, study.device))
-        lags = {}
-        for contrast in contrasts:
-            folds = zip(*(pilot.predictions[name] for name in contrast), strict=True)
-            lags[contrast] = study.lag_variance([_lead(fold) for fold in folds], pilot.data)
+        lags = dict.fromkeys(contrasts, NO_MEMORY)
+        if resampled or study.settings.permutations != 0:
+            pilot = self.score(pilot_batch(responses, study.device))
+            for contrast in contrasts:
+                folds = zip(*(pilot.predictions[name] for name in contrast), strict=True)
+                lags[contrast] = study.lag_variance([_lead(fold) for fold in folds], pilot.data)
         self.block = lags[contrasts[0]].block_length(study.shortest)
         self.null = study.null(self.block)
         n_sites = responses.shape[1]

@@ -119,9 +119,9 @@ class _BestLayer:
         """The chosen predictions, every layer's, and the layer chosen on all training rows."""
         predictions, losses = [], []
         for layer in self._layers:
-            ridge = layer.ridge(batch)
-            predictions.append([unit_length(ridge.predict(fold)) for fold in range(self._n_folds)])
-            losses.append(ridge.losses.gather(1, ridge.choices[:, None])[:, 0])
+            solved = layer.planned.on(batch)
+            predictions.append([unit_length(solved.predict(fold)) for fold in range(self._n_folds)])
+            losses.append(solved.losses())
         winners = torch.stack(losses).argmin(0)
         chosen = predictions[0]
         for index, layer_predictions in enumerate(predictions):

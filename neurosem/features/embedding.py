@@ -1,8 +1,6 @@
 """Items to vectors, whatever their source."""
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +12,7 @@ type Vectors = NDArray[np.float32]
 
 
 class Embedding(Protocol):
-    """Turns words, phrases or other items into vectors."""
+    """Turns words, phrases, pictures or sounds into vectors."""
 
     @property
     def description(self) -> Mapping[str, Any]:
@@ -25,32 +23,26 @@ class Embedding(Protocol):
         """Changes whenever the file or the model behind it does."""
 
     def embed(self, items: Sequence[str]) -> Vectors:
-        """Vectors (items, dims). An item that is not `known` gets zeros."""
+        """Vectors (items, dims) of each item alone. An item that is not `known` gets zeros."""
+
+    def embed_story(self, words: Sequence[str]) -> Vectors:
+        """Vectors (words, dims) of one story's words in order. None depends on a later word."""
+        return self.embed(words)
 
     def known(self, items: Sequence[str]) -> NDArray[np.bool_]:
         """Which items have a vector."""
+        return np.array([bool(item.strip()) for item in as_items(items)], bool)
 
 
-def load_embedding(source: str | os.PathLike[str]) -> Embedding:
-    """Load an embedding.
-
-    Parameters
-    ----------
-    source : path or str
-        A word2vec, GloVe or fastText table, or ``"hf:NAME"`` for a Hugging Face model or folder.
-    """
-    name = os.fspath(source)
-    if name.startswith("hf:"):
-        from neurosem.features.transformer import Transformer
-
-        return Transformer(name.removeprefix("hf:"))
-    from neurosem.features.static import StaticVectors
-
-    return StaticVectors(Path(name).expanduser())
-
-
-def as_items(items: Sequence[str]) -> list[str]:
+def as_items(items: Sequence[Any]) -> list[str]:
     """The items as a list of text."""
     if isinstance(items, str):
         raise InputError(f"Give a list of items, such as [{items!r}], not one string.")
     return [str(item) for item in items]
+
+
+def described(source: str, **options: Any) -> dict[str, Any]:
+    """A description with only the options that are set."""
+    return {"source": source} | {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }

@@ -1,5 +1,6 @@
 """CIFTI dense and parcel files."""
 
+import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -46,7 +47,7 @@ def open_recording(path: Path) -> Recording:
             yield np.asarray(data)[0, 0, 0, 0]
 
     tr = float(series.step) if series.unit == "SECOND" and series.step > 0 else None
-    return Recording((path,), Cifti(len(places), xml), len(series), chunks, tr=tr)
+    return Recording((path,), Cifti(len(places), sys.intern(xml)), len(series), chunks, tr=tr)
 
 
 def places(geometry: Cifti) -> Any:

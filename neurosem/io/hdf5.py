@@ -32,8 +32,8 @@ def write_tree(path: Path, kind: str, version: int, tree: Mapping[str, Any]) -> 
         write(root, tree)
 
 
-def read_tree(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """Read what `write_tree` wrote, in this format version or an earlier one."""
+def read_tree(path: Path, kind: str, version: int, part: str = "/") -> Any:
+    """Read what `write_tree` wrote, or one part of it, in this format version or an earlier one."""
 
     def read(node: Any) -> Any:
         if isinstance(node, h5py.Group):
@@ -47,5 +47,4 @@ def read_tree(path: Path, kind: str, version: int) -> dict[str, Any]:
             raise InputError(
                 f"{path} has format version {root.attrs['version']}. Upgrade neurosem to read it."
             )
-        tree: dict[str, Any] = read(root)
-    return tree
+        return read(root[part])

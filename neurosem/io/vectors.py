@@ -18,19 +18,36 @@ _BUFFER = 2**20
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
 
 
+def is_fasttext_model(path: Path) -> bool:
+    """Whether a file starts as fastText's models do: with its mark or, in the oldest, small numbers."""
+    with reading(path, _KIND), _open(path) as file:
+        head = file.read(8)
+    return head.startswith(_FASTTEXT_MODEL) or head[2:4] == head[6:8] == bytes(2)
+
+
+def _open(path: Path, buffering: int = _BUFFER) -> IO[bytes]:
+    return (
+        cast("IO[bytes]", igzip.open(path))
+        if path.suffix == ".gz"
+        else path.open("rb", buffering=buffering)
+    )
+
+
 class VectorFile:
     """A table of word vectors, as text or in word2vec's binary form, perhaps gzipped.
 
     Attributes
     ----------
-    offsets : where each word's numbers start. A word that comes twice keeps its first row.
+    words : where each word's numbers start. A word that comes twice keeps its first row.
     dims : the length of a vector.
     """
 
+    subwords = False
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.offsets: dict[str, int] = {}
-        with reading(path, _KIND), self._open() as file:
+        self.words: dict[str, int] = {}
+        with reading(path, _KIND), _open(path) as file:
             count = self._read_header(file)
             rows = self._index_binary(file) if self._binary else self._index_text(file)
         if count is not None and rows < count:
@@ -39,11 +56,11 @@ class VectorFile:
             )
 
     def read(self, words: Sequence[str]) -> NDArray[np.float32]:
-        """The vectors (words, dims) of words that are all in `offsets`."""
+        """The vectors (words, dims) of words that are all in `words`."""
         vectors = np.empty((len(words), self.dims), np.float32)
-        with reading(self.path, _KIND), self._open(buffering=2**13) as file:
-            for row in sorted(range(len(words)), key=lambda row: self.offsets[words[row]]):
-                file.seek(self.offsets[words[row]])
+        with reading(self.path, _KIND), _open(self.path, buffering=2**13) as file:
+            for row in sorted(range(len(words)), key=lambda row: self.words[words[row]]):
+                file.seek(self.words[words[row]])
                 if self._binary:
                     vectors[row] = np.frombuffer(file.read(4 * self.dims), "<f4")
                 else:
@@ -54,16 +71,14 @@ class VectorFile:
             )
         return vectors
 
-    def _open(self, buffering: int = _BUFFER) -> IO[bytes]:
-        if self.path.suffix == ".gz":
-            return cast("IO[bytes]", igzip.open(self.path))
-        return self.path.open("rb", buffering=buffering)
-
     def _read_header(self, file: IO[bytes]) -> int | None:
         """Find the form and the length of a vector, and leave ``file`` at the first word."""
         head = file.read(_BUFFER)
-        if head.startswith(_FASTTEXT_MODEL):
-            raise InputError(f"{self.path} is a whole fastText model. Give its .vec table.")
+        if head.startswith(b"\x80"):
+            raise InputError(
+                f"{self.path} is a pickle, which can run code. If gensim saved it and you trust "
+                "it, give the option format=gensim."
+            )
         body = head.removeprefix(codecs.BOM_UTF8).lstrip()
         first, _, rest = body.partition(b"\n")
         fields = first.split()
@@ -105,7 +120,7 @@ class VectorFile:
                             f"{self.dims}."
                         )
                     word, end = [head.strip()], len(head)
-                self.offsets.setdefault(word[0].decode(errors="replace"), offset + end)
+                self.words.setdefault(word[0].decode(errors="replace"), offset + end)
                 rows += 1
             offset += len(line)
         return rows
@@ -115,7 +130,7 @@ class VectorFile:
         while more := file.read(_BUFFER):
             data, start = data + more, 0
             while 0 <= (space := data.find(b" ", start)) < len(data) - size:
-                self.offsets.setdefault(
+                self.words.setdefault(
                     data[start:space].lstrip(b"\n").decode(errors="replace"), offset + space + 1
                 )
                 start, rows = space + 1 + size, rows + 1

@@ -60,7 +60,7 @@ def test_the_folder_passes_the_bids_validator(bids, out):
 
 def test_the_stored_configuration_gives_the_same_numbers(bids, out, tmp_path):
     first = ns.run(bids, out, "group", QUICK, fit={"seed": 5}, cleaning={"high_pass": 0.01})
-    again = ns.run(bids, tmp_path / "again", "group", next(out.glob("*_config.toml")))
+    again = ns.run(bids, tmp_path / "again", "group", next(out.glob("group/*_config.toml")))
     for name, values in ns.load_model(first.models["group"]).maps.items():
         np.testing.assert_array_equal(ns.load_model(again.models["group"]).maps[name], values)
     record = json.loads(next(out.glob("group/*_provenance.json")).read_text())
@@ -92,6 +92,21 @@ def test_analyses_share_a_folder_but_never_a_name(bids, out):
     assert len(table(out)) == len(list(out.glob("*/func/*_model.h5"))) == 6
     with pytest.raises(ns.InputError, match="already has an analysis named 'mine'"):
         ns.run(bids, out, config=QUICK, name="mine", delays=[2])
+
+
+def test_groups_of_different_subjects_are_different_analyses(bids, out, tmp_path):
+    one, other = (ns.run(bids, out, "group", QUICK, participants=[each]) for each in ("01", "02"))
+    assert one.models != other.models
+    stored = out / f"group/desc-{one.scores['analysis'][0]}_config.toml"
+    pd.testing.assert_frame_equal(
+        ns.run(bids, tmp_path / "again", "group", stored).scores, one.scores
+    )
+
+
+def test_a_name_is_not_shared_with_another_dataset(bids, out, tmp_path):
+    ns.run(bids, out, config=QUICK, name="mine")
+    with pytest.raises(ns.InputError, match="other settings or data"):
+        ns.run(dataset(tmp_path / "other"), out, config=QUICK, name="mine")
 
 
 def test_subjects_run_at_once_all_reach_the_scores(tmp_path, out):

@@ -277,7 +277,7 @@ def test_the_group_averages_one_story_and_pools_different_ones(tmp_path, clean_r
     write(bids / "sub-02/func/sub-02_task-s1_bold.nii.gz", volume(np.zeros((100, 24), np.float32)))
     model = fit(bids, "group")
     assert [model.summary[key] for key in ("n_runs", "n_stimuli", "n_samples")] == [7, 3, 300]
-    assert "sub-02_task-s1_bold.nii.gz is left out" in model.summary["notes"][0]
+    assert "sub-02_task-s1_bold.nii.gz is left out" in " ".join(model.summary["notes"])
     assert model.maps["r"][::2].min() > clean_r.max()
 
 
@@ -340,7 +340,7 @@ def test_a_saved_model_predicts_a_new_story_from_the_planted_weights(tmp_path, r
         model.predict(story(7), sources={"v": moved})
 
 
-def test_tasks_without_words_are_left_out_and_said_so(bids, clean_r):
+def test_resting_runs_are_left_out_and_said_so(bids, clean_r):
     shutil.copy(bids / f"{RUN}_bold.nii.gz", bids / "sub-01/func/sub-01_task-rest_bold.nii.gz")
     model = fit(bids)
     assert "task-rest" in model.summary["notes"][0]
@@ -420,13 +420,11 @@ MISTAKES = {
         "task-s0_bold.json cannot be read",
     ),
     "no events": (
-        lambda bids: [path.unlink() for path in bids.glob("*events.tsv")],
-        "has no events.tsv",
+        lambda bids: (bids / "task-s1_events.tsv").unlink(),
+        "task-s1_bold.nii.gz has no events.tsv",
     ),
     "no words": (
-        lambda bids: [
-            write(p, story(0).drop(columns="word")) for p in list(bids.glob("*events.tsv"))
-        ],
+        lambda bids: write(bids / "task-s1_events.tsv", story(1).drop(columns="word")),
         "events.tsv has no values in a 'word'",
     ),
     "one hemisphere": (

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from himalaya.ridge import RidgeCV
+from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
@@ -226,3 +227,25 @@ def test_choosing_alpha_on_the_scored_folds_flatters_noise(rng):
 def test_wrong_options_are_named(rng, options, message):
     with pytest.raises(ValueError, match=message):
         ns.evaluate(ns.Encoder(), *problem(rng), **options)
+
+
+def test_pca_is_fitted_on_each_folds_training_rows_alone(rng):
+    x, y = problem(rng, 300, 14)
+    x[:100, :3] *= 5  # the first fold would pull the axes its way
+    result = ns.evaluate(
+        ns.Encoder(5.0, pca=3, n_delays=2), x, y, groups=runs(3, 100), tr=2.0, permutations=0
+    )
+
+    def reduced(rows):
+        centred = x[rows] - x[rows].mean(axis=0)
+        return (x.reshape(-1, 7) @ PCA(3).fit(centred.reshape(-1, 7)).components_.T).reshape(300, 6)
+
+    for fold, r in zip(result.folds, result.fold_r, strict=True):
+        z = reduced(fold.train)
+        np.testing.assert_allclose(
+            r,
+            pearson(ridge(z[fold.train], y[fold.train], 5).predict(z[fold.test]), y[fold.test]),
+            atol=1e-4,
+        )
+    z = reduced(np.arange(300))
+    np.testing.assert_allclose(result.model.predict(x), ridge(z, y, 5).predict(z), atol=1e-4)

@@ -1,8 +1,8 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
-import torch
 
 import neurosem as ns
 
@@ -93,24 +93,88 @@ def test_real_word2vec_and_glove(shared):
         np.testing.assert_array_equal(found, np.array([row[1:] for row in rows], np.float32))
 
 
-def test_a_transformer_averages_an_items_own_tokens_whatever_its_batch():
-    from transformers import AutoModel, AutoTokenizer
-
-    name, items = (
-        "sentence-transformers/all-MiniLM-L6-v2",
-        ["rabbit", "a curiouser and curiouser tale", "dinah"],
-    )
-    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
-    with torch.no_grad():
-        expected = [
-            model(**tokenizer(item, return_tensors="pt")).last_hidden_state[0, 1:-1].mean(0)
-            for item in items
-        ]
-    np.testing.assert_allclose(
-        ns.load_embedding(f"hf:{name}").embed(items), torch.stack(expected), atol=1e-4
-    )
+@pytest.fixture(scope="module")
+def gensim():
+    return pytest.importorskip("gensim", reason="needs gensim, from conda-forge")
 
 
-def test_a_folder_without_a_model_is_named(tmp_path):
-    with pytest.raises(ns.InputError, match="Cannot load the model"):
-        ns.load_embedding(f"hf:{tmp_path}").embed(["word"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("word2vec-googlenews-subset.bin", {"binary": True}),
+        ("test_glove.txt", {"no_header": True}),
+        ("lee_fasttext.vec", {}),
+    ],
+)
+def test_tables_equal_gensim(shared, gensim, name, options):
+    theirs = gensim.models.KeyedVectors.load_word2vec_format(shared / "vectors" / name, **options)
+    words = [word for word in theirs.index_to_key if not word.isupper()]
+    for source in (shared / "vectors" / name, theirs):
+        np.testing.assert_array_equal(ns.load_embedding(source).embed(words), theirs[words])
+
+
+@pytest.mark.parametrize(
+    "name", ["lee_fasttext.bin", "lee_fasttext_new.bin", "crime-and-punishment.bin"]
+)
+def test_fasttext_models_have_vectors_for_unseen_words(shared, gensim, name):
+    theirs = gensim.models.fasttext.load_facebook_vectors(str(shared / "vectors" / name))
+    words = [theirs.index_to_key[20], "unheardofness", "раскольничать"]
+    ours = ns.load_embedding(shared / "vectors" / name)
+    np.testing.assert_array_equal(ours.embed(words), theirs[words])
+    assert ours.known(words).all()
+
+
+def test_a_saved_gensim_model_is_unpickled_only_when_asked_for(gensim, tmp_path):
+    model = gensim.models.Word2Vec([["alice", "was", "here"]], vector_size=4, min_count=1)
+    model.save(str(tmp_path / "w.model"))
+    with pytest.raises(ns.InputError, match="format=gensim"):
+        ns.load_embedding(tmp_path / "w.model").embed(["alice"])
+    found = ns.load_embedding(f"{tmp_path}/w.model,format=gensim").embed(["alice"])
+    np.testing.assert_array_equal(found, model.wv[["alice"]])
+
+
+def test_a_downloader_name_reads_the_downloaded_table(gensim, tmp_path, monkeypatch):
+    downloader = pytest.importorskip("gensim.downloader")
+
+    def download(name, return_path):
+        if name != "tiny":
+            raise ValueError("Incorrect model/corpus name")
+        (tmp_path / name).mkdir()
+        (tmp_path / "tiny/tiny.gz").write_bytes(FORMS["gensim.bin.gz"])
+        return str(tmp_path / "tiny/tiny.gz")
+
+    monkeypatch.setattr(downloader, "BASE_DIR", str(tmp_path))
+    monkeypatch.setattr(downloader, "load", download)
+    for _ in range(2):  # the second time there is nothing to download
+        assert ns.load_embedding("gensim:tiny").embed(["alice"]).tolist() == [[1, 2, 3]]
+    with pytest.raises(ns.InputError, match="Cannot download gensim:other"):
+        ns.load_embedding("gensim:other")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "word,size,speed\nnull,1,2.5\ncat,3,4\n",
+        "null,1,2.5\ncat,3,4\n",
+        ",0,1\nnull,1,2.5\ncat,3,4\n",
+        ",word,a,b\n0,null,1,2.5\n1,cat,3,4\n2,dog,5,\n",
+        "Word;size;speed\r\nnull;1;2,5\r\ncat;3;4\r\n",
+        "null,cat\n1,3\n2.5,4\n",
+        ",null,cat\n0,1,3\n1,2.5,4\n",
+    ],
+)
+def test_a_users_table_by_row_or_by_column(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    assert ns.load_embedding(tmp_path / "t.csv").embed(["null", "cat", "dog"]).tolist() == [
+        [1, 2.5],
+        [3, 4],
+        [0, 0],
+    ]
+
+
+def test_the_metasema_tables_and_the_same_in_memory(shared):
+    path = shared / "metasema/features/fast text.csv"
+    table = pd.read_csv(path)
+    for source in (path, table, table.T, dict(table.items())):
+        found = ns.load_embedding(source).embed(table.columns.str.upper())
+        np.testing.assert_allclose(found, table.T, atol=1e-7)

@@ -4,8 +4,8 @@ import pytest
 from nilearn.glm.first_level import compute_regressor
 
 from neurosem.data.events import Events
-from neurosem.features.bands import load_band
 from neurosem.features.design import Features
+from neurosem.features.sources import load_band
 from neurosem.features.timing import Signal, Timing
 
 
@@ -72,3 +72,42 @@ def test_a_typing_error_does_not_turn_numbers_into_labels():
     )
     with pytest.raises(ValueError, match=r"'3\.O'"):
         load_band({"source": "column:loudness"}, [events])
+
+
+def test_glover_and_its_derivative_equal_nilearn(rng):
+    onset, times = np.sort(rng.uniform(0, 150, 30)), 2.0 * np.arange(100)
+    ours = Timing(hrf="glover+derivative").align(signal(onset, 1), times, 2)
+    theirs = compute_regressor(
+        (onset, np.ones(30), np.ones(30)), "glover + derivative", times, oversampling=200
+    )[0]
+    np.testing.assert_allclose(ours[:, 0], theirs[:, 0], atol=0.02)
+    slope = ours[:, 1] - ours[:, 0] * (ours[:, 0] @ ours[:, 1]) / (
+        ours[:, 0] @ ours[:, 0]
+    )  # as nilearn does
+    np.testing.assert_allclose(slope, theirs[:, 1], atol=0.01)
+
+
+def test_continuous_features_are_not_aliased():
+    time, starts = np.arange(0, 300, 0.01), 2.0 * np.arange(10, 140)
+    waves = np.sin(2 * np.pi * np.outer(time + 0.005, [0.05, 0.7]))
+    slow, fast = Timing((0,)).align(signal(time, 0.01, "continuous", waves), starts, 2).T
+    np.testing.assert_allclose(slow, np.sin(2 * np.pi * 0.05 * (starts + 1)), atol=0.02)
+    assert np.abs(fast).max() < 0.005  # the mean over each sample would leave 0.2
+
+
+def test_baselines_count_words_letters_and_phonemes():
+    table = pd.DataFrame(
+        {
+            "onset": [0.0, 0, 1, 3],
+            "duration": 0.2,
+            "word": ["Oh,", None, "dear", "me"],
+            "phoneme": [None, "o", None, None],
+        }
+    )
+    bands = [
+        load_band({"source": name})
+        for name in ("word-rate", "word-length", "phoneme-rate", "position")
+    ]
+    *counts, position = Features(bands, Timing((0,))).design(Events(table), np.array([0.0, 2]), 2)
+    assert np.hstack(counts).tolist() == [[2, 6, 1], [1, 2, 0]]
+    assert position[1, 0] == pytest.approx(np.exp(-0.3))
