@@ -80,10 +80,8 @@ def _read_table(path: Path) -> pd.DataFrame:
     first = next(iter(rows.values()))
     if is_header(first):
         cells = as_frame(path, rows)
-    elif (
-        len(first) == 4
-        and any(_is_number(row[-1]) for row in rows.values())
-        and not _is_number(first[1])
+    elif any(len(row) > 3 and _is_number(row[3]) for row in rows.values()) and not (
+        any(first[4:]) or _is_number("".join(first[1:2]))
     ):
         cells = as_frame(path, rows, ["word", "", "onset", "end"])  # Gentle
     else:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,10 @@ def read_rows(
     top = [line for line in text.split("\n", 4 * _TITLE_ROWS)[: 4 * _TITLE_ROWS] if line.strip()]
     delimiter = next((d for d in "\t;," if 2 * sum(d in line for line in top) > len(top)), "\t")
     with reading(path, "a table"):
-        rows = _tab_separated(text) if delimiter == "\t" else _quoted(text, delimiter)
+        records = _records(
+            text, delimiter, max((line.count(delimiter) for line in top[:3]), default=0)
+        )
+        rows = _tab_separated(records) if delimiter == "\t" else _quoted(records, delimiter)
     rows = {line: row for line, row in rows.items() if any(row)}
     if not rows:
         raise InputError(f"{path} is empty.")
@@ -46,12 +50,28 @@ def read_rows(
     return {line: row for line, row in rows.items() if line >= start}
 
 
-def _tab_separated(text: str) -> dict[int, list[str]]:
+def _records(text: str, delimiter: str, per_row: int) -> dict[int, str]:
+    """The lines by number, joined where a quoted cell holds line breaks.
+
+    Two rows that each have a lone quote hold twice ``per_row`` delimiters, and so stay apart.
+    """
+    lines = dict(enumerate(text.split("\n"), 1))
+    odd = [number for number, line in lines.items() if line.count('"') % 2]
+    for first, last in pairwise(odd):
+        span = range(first, last + 1)
+        if (
+            first in lines
+            and len(span) <= _TITLE_ROWS
+            and sum(lines[n].count(delimiter) for n in span) < 2 * per_row
+        ):
+            lines[first] = " ".join([lines[first], *map(lines.pop, span[1:])])
+    return lines
+
+
+def _tab_separated(records: dict[int, str]) -> dict[int, list[str]]:
     """In TSV a quote is part of a word, unless the file shows that its writer quotes cells."""
-    rows = {
-        i: [cell.strip() for cell in line.split("\t")] for i, line in enumerate(text.split("\n"), 1)
-    }
-    if '"' not in text:
+    rows = {i: [cell.strip() for cell in line.split("\t")] for i, line in records.items()}
+    if not any('"' in line for line in records.values()):
         return rows
     always = any(
         _QUOTED.fullmatch(cell) for cell in next((row for row in rows.values() if any(row)), [])
@@ -68,10 +88,10 @@ def _tab_separated(text: str) -> dict[int, list[str]]:
     return {line: [unquote(cell) for cell in row] for line, row in rows.items()}
 
 
-def _quoted(text: str, delimiter: str) -> dict[int, list[str]]:
-    """One record a line, so that a lone quote cannot swallow the rows after it."""
+def _quoted(records: dict[int, str], delimiter: str) -> dict[int, list[str]]:
+    """Record by record, so that a lone quote cannot swallow the rows after it."""
     rows = {}
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in records.items():
         quoting: Any = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
         cells = next(
             csv.reader([line], delimiter=delimiter, quoting=quoting, skipinitialspace=True), []

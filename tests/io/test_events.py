@@ -41,6 +41,7 @@ FORMS = {
     "unsorted.tsv": "onset\tduration\tword\n2\t0.125\there\n0.5\t0.25\tAlice\n1.25\t0.5\twas\n",
     "start-end.csv": ",word,start,end\n0,Alice,0.5,0.75\n1,sp,0.75,1.25\n2,was,1.25,1.75\n3,here,2,2.125\n",
     "items.tsv": "item\tonset\toffset\nAlice\t0.5\t0.75\nwas\t1.25\t1.75\nhere\t2\t2.125\n",
+    "padded-gentle.csv": "Alice,alice,0.5,0.75,\nwas,was,1.25,1.75,\nhere,here,2,2.125,\n",
     "gentle.csv": "so,,,\r\nAlice,<unk>,0.5,0.75\r\nwas,was,1.25,1.75\r\nhere,here,2,2.125\r\n",
     "chronological.TextGrid": CHRONOLOGICAL,
     "whisper.json": json.dumps({"segments": [{"words": WHISPER[:2]}, {"words": WHISPER[2:]}]}),
@@ -69,6 +70,12 @@ def test_words_stay_as_typed(tmp_path, delimiter):
     table = read(tmp_path, text.replace("\t", delimiter))
     assert table["word"][:-1].tolist() == words[:-1]
     assert table["word"].isna().tolist() == [False] * 10 + [True]
+
+
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_a_cell_may_hold_a_line_break(tmp_path, delimiter):
+    text = 'onset\tduration\tnote\tword\n1\t1\t"two\nlines"\ta\n2\t1\tn/a\t"\n3\t1\tn/a\t"\n'
+    assert read(tmp_path, text.replace("\t", delimiter))["word"].tolist() == ["a", '"', '"']
 
 
 def test_negative_onsets_and_other_columns_are_kept(tmp_path):
