@@ -24,9 +24,17 @@ from .encoding.model import Model as Model
 from .encoding.model import load_model as load_model
 from .encoding.partition import partition as partition
 from .encoding.sweep import sweep as sweep
+from .features.axes import principal_axes as principal_axes
 from .features.design import Features as Features
 from .features.embedding import Embedding as Embedding
 from .features.sources import load_embedding as load_embedding
 from .io.events import read_events as read_events
+from .io.word_lists import read_categories as read_categories
+from .io.word_lists import read_relations as read_relations
+from .maps.axes import axis_maps as axis_maps
+from .maps.categories import category_maps as category_maps
+from .maps.relations import relation_maps as relation_maps
+from .maps.tuning import preferred_words as preferred_words
+from .maps.tuning import word_maps as word_maps
 
 __version__: str

@@ -1,13 +1,14 @@
 """The staged fit of one job: store its runs, then fit and test them by batches of sites."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from neurosem.app.config import Config
 from neurosem.app.designs import Design, baseline_of, build_design
+from neurosem.app.evidence import gather_evidence, vocabulary_of
 from neurosem.app.job import Job
 from neurosem.app.storing import store_runs
 from neurosem.core.batches import CPU_BUDGET, Progress
@@ -67,13 +68,19 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
     with Store(len(job.sites), size <= CPU_BUDGET / 4, config.resources.scratch) as store:
         kept = store_runs(job, store, config, notes, progress)
         design = build_design(kept, features, progress)
-        baseline = baseline_of(job, features) if config.fit.baseline else None
+        speech = baseline_of(job, features)
+        speech_x = build_design(kept, speech, progress).x if speech else None
+        baseline = speech if config.fit.baseline else None
         result = evaluate(
             encoder_of(config, design.widths, features.timing.copies),
             design.x,
             store,
-            baseline=build_design(kept, baseline, progress).x if baseline else None,
+            baseline=speech_x if baseline else None,
             **options_of(config, job, kept) | Options(progress=progress),
+        )
+        embedded = [name in coverage for name in features.names]
+        evidence = gather_evidence(
+            design, embedded, speech_x, job.rows(kept), store, job.runs[0].tr, progress
         )
     method = asdict(result.method)
     summary = {
@@ -90,7 +97,12 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
         "largest_alpha": int((result.model.alpha_edge_ > 0).sum()),
         "notes": [*notes, *method["notes"]],
     }
-    return _model(job, features, design, result, summary)
+    model = _model(job, features, design, result, summary)
+    bands = {
+        name: replace(band, evidence=own)
+        for (name, band), own in zip(model.bands.items(), evidence, strict=True)
+    }
+    return replace(model, bands=bands, vocabulary=vocabulary_of(kept) if coverage else ())
 
 
 def _model(

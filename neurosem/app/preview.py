@@ -36,8 +36,7 @@ def dry_run(
     widths = [band.shape[1] for band in features.design(first.events, first.times, first.tr)]
     delays = features.timing.delays
     lines = [
-        f"Analysis {analysis.config.name}: {len(analysis.dataset.runs)} runs of "
-        f"{len(analysis.dataset.subjects)} subjects",
+        f"Analysis {analysis.config.name}: {_counted(len(analysis.dataset.subjects), 'subject')}",
         "Features: "
         + ", ".join(
             f"{name} ({width} columns)" for name, width in zip(features.names, widths, strict=True)
@@ -54,6 +53,10 @@ def dry_run(
     )
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun if count == 1 else 'stimuli' if noun == 'stimulus' else noun + 's'}"
+
+
 def _describe(job: Job, analysis: Analysis, columns: int) -> Iterator[str]:
     options = options_of(analysis.config, job, job.presentations)
     rows, sites = sum(len(each.time) for each in job.presentations), len(job.sites)
@@ -61,7 +64,7 @@ def _describe(job: Job, analysis: Analysis, columns: int) -> Iterator[str]:
     stimuli = {each.stimulus for each in job.presentations}
     yield ""
     size = f"{rows:,} samples, {sites:,} sites, TR {job.runs[0].tr:g} s"
-    yield f"{job.label}: {len(job.runs)} runs, {len(stimuli)} stimuli, {size}"
+    yield f"{job.label}: {_counted(len(job.runs), 'run')}, {_counted(len(stimuli), 'stimulus')}, {size}"
     for each in job.presentations:
         role = " (test)" if each.stimulus in job.test else ""
         more = f" and {len(each.runs) - 1} more, averaged" if len(each.runs) > 1 else ""

@@ -21,7 +21,7 @@ from neurosem.core.linalg import empty
 from neurosem.core.widening import Widening
 
 FIRST_DRAWS = 5000  # every site takes these; they also give the family-wise null
-_STOP = 0.02  # a site whose p is above this after the first draws takes no more
+STOP = 0.02  # a site whose p is above this after the first draws takes no more
 _POOL = 2048
 _GROUPS = 4
 _TIE = 1e-4  # permutations this close to the observed score count as reaching it
@@ -122,8 +122,8 @@ class BlockNull:
             null = draw(self._picks[:first], pools(sites))
             maxima = maxima.maximum(null.amax(1))
             p[sites] = (null.ge_(z[sites]).sum(0).double() + 1) / (first + 1)
-        if self.draws > first and (p <= _STOP).any():
-            for sites in (p <= _STOP).nonzero()[:, 0].split(width):
+        if self.draws > first and (p <= STOP).any():
+            for sites in (p <= STOP).nonzero()[:, 0].split(width):
                 pool, count = pools(sites), (p[sites] * (first + 1)).round()
                 for picks in self._picks[first:].split(FIRST_DRAWS):
                     count += draw(picks, pool).ge_(z[sites]).sum(0)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from neurosem.core.contrasts import Evidence
 from neurosem.data.errors import InputError
 from neurosem.data.events import Events
 from neurosem.data.maps import Maps
@@ -41,6 +42,7 @@ class FittedBand:
         Each column's standard deviation in the fit. ``weights * scale`` is what the ridge penalised.
     penalty : (sites,)
         Alpha over the band's weight; infinite where a site left the band out.
+    evidence : for a word embedding, what the tests of its semantic maps need.
     """
 
     description: Mapping[str, Any]
@@ -48,6 +50,7 @@ class FittedBand:
     weights: NDArray[np.float32]
     scale: NDArray[np.float64]
     penalty: NDArray[np.float64]
+    evidence: Evidence | None = None
 
     def load(self, source: str | os.PathLike[str] | None = None) -> Band:
         """The band that was fitted, from its old place or from ``source``."""
@@ -78,6 +81,7 @@ class Model:
     fold_r : (folds, sites)
     tr : seconds between the samples that it was fitted to.
     summary : how it was fitted and tested, vocabulary coverage, and what was left out.
+    vocabulary : the stimuli's distinct words, if a band embeds them.
     """
 
     bands: Mapping[str, FittedBand]
@@ -86,6 +90,7 @@ class Model:
     fold_r: NDArray[np.float64]
     tr: float
     summary: Mapping[str, Any]
+    vocabulary: Sequence[str] = ()
 
     @property
     def sites(self) -> Sites:
@@ -144,7 +149,11 @@ class Model:
         sites = self.sites
         tree = {
             "bands": {
-                str(i): {"name": name, **vars(band)}
+                str(i): {
+                    "name": name,
+                    **vars(band),
+                    "evidence": band.evidence and vars(band.evidence),
+                }
                 for i, (name, band) in enumerate(self.bands.items())
             },
             "timing": asdict(self.timing),
@@ -152,6 +161,7 @@ class Model:
             "sites": {**asdict(sites), "kind": type(sites.geometry).__name__},
             "fold_r": self.fold_r,
             "tr": self.tr,
+            "vocabulary": list(self.vocabulary),
             "summary": [self.summary],  # one JSON text, since its keys hold users' words
         }
         write_tree(Path(path), "model", FORMAT_VERSION, tree)
@@ -163,6 +173,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     sites = _with_tuples(tree["sites"])
     sites["geometry"] = _GEOMETRIES[sites.pop("kind")](**_with_tuples(sites["geometry"]))
     bands: Sequence[dict[str, Any]] = list(tree["bands"].values())
+    for band in bands:
+        band["evidence"] = band["evidence"] and Evidence(**band["evidence"])
     return Model(
         {band.pop("name"): FittedBand(**band) for band in bands},
         Timing(**_with_tuples(tree["timing"])),
@@ -170,6 +182,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         tree["fold_r"],
         tree["tr"],
         tree["summary"][0],
+        tree["vocabulary"],
     )
 
 

@@ -1,5 +1,6 @@
 """Masks and atlases in, and maps out, in the recordings' own format."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from neurosem.io import arrays, cifti, gifti, nifti
 from neurosem.io.bids import file_name
 from neurosem.io.tables import as_frame, numbers, read_rows, write_table
 
+_LEFT, _RIGHT = (
+    re.compile(rf"(^|[\W_])({side})($|[\W_])", re.IGNORECASE)
+    for side in ("l|lh|left", "r|rh|right")
+)
 _BACKGROUND = ("???", "unknown", "medial_wall", "medial.wall", "background")
 
 
@@ -119,6 +124,28 @@ def _read_hemispheres(path: Path) -> tuple[NDArray[np.float64], dict[int, str]]:
 
     names = sided("L", left, left_names, 0) | sided("R", right, right_names, shift)
     return np.concatenate([left, np.where(right > 0, right + shift, 0)]), names
+
+
+def hemispheres(sites: Sites) -> NDArray[np.float64]:
+    """-1 for each site on the left, 1 on the right, and 0 where that is not known.
+
+    Voxels go by the sign of x, and regions by their elements or else by their names.
+    """
+    names: Sequence[str] = [""] * sites.geometry.size
+    match sites.geometry:
+        case Volume(shape=shape, affine=affine):
+            side = np.sign(affine[0, :3] @ np.indices(shape).reshape(3, -1) + affine[0, 3])
+        case Surface(vertices=vertices):
+            side = np.repeat([-1.0, 1.0], vertices)
+        case geometry:
+            if isinstance(geometry, Cifti | Named):
+                names = (
+                    cifti.places(geometry).name if isinstance(geometry, Cifti) else geometry.names
+                )
+            side = np.array(
+                [bool(_RIGHT.search(name)) - bool(_LEFT.search(name)) for name in names], float
+            )
+    return np.nan_to_num(sites.collect(side[None, sites.index])[0]).round().astype(np.float64)
 
 
 def write_map(

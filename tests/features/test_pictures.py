@@ -6,6 +6,7 @@ import torchvision
 from PIL import Image
 
 import neurosem as ns
+from neurosem.features.pictures import SHORT_NAMES
 from neurosem.io.media import read_picture
 
 RESNET = "resnet18.a1_in1k"
@@ -47,6 +48,10 @@ def test_a_layer_before_an_in_place_relu_keeps_its_negative_values(shared):
         expected,
         atol=1e-3,
     )
+
+
+def test_the_short_names_are_pretrained_timm_models():
+    assert set(SHORT_NAMES.values()) <= set(timm.list_pretrained())
 
 
 def test_a_word_is_the_mean_of_its_folder(shared, pictures):

@@ -67,6 +67,10 @@ def test_fmriprep_confounds_are_nilearns(shared, tmp_path, rng, name):
     values, kept = read_confounds(table, open_recording([image]), "simple", None)
     np.testing.assert_array_equal(values, confounds)
     np.testing.assert_array_equal(np.flatnonzero(kept), steady)
+    scrubbed = read_confounds(table, open_recording([image]), "scrubbing", None)[1]
+    np.testing.assert_array_equal(
+        np.flatnonzero(scrubbed), load_confounds_strategy(str(image), "scrubbing")[1]
+    )
     with pytest.raises(
         ns.InputError, match="too few samples remain"
     ):  # 30 volumes, and as many confounds
@@ -128,6 +132,31 @@ def test_cifti_labels_are_matched_by_vertex(shared):
         select_sites(
             series.geometry, [], atlas.with_name(atlas.name.replace("32k", "6k")), False, ""
         )
+
+
+def test_cifti_is_smoothed_as_the_same_vertices_of_a_surface(shared, tmp_path):
+    series = open_recording(
+        [shared / "cifti/Conte69.MyelinAndCorrThickness.32k_fs_LR.dtseries.nii"]
+    )
+    axis, data = cifti.places(series.geometry), next(series.chunks())
+    vertex, surface = (
+        axis.vertex + 32492 * (axis.name == cifti.CORTEX[1]),
+        np.zeros((2, 64984), np.float32),
+    )
+    surface[:, vertex] = data
+    for side, name in enumerate("LR"):  # the user's own mesh, here the standard one again
+        points, faces = _mesh(side, 32492, None)
+        arrays = [
+            nib.gifti.GiftiDataArray(points.astype("f4"), "pointset"),
+            nib.gifti.GiftiDataArray(faces.astype("i4"), "triangle"),
+        ]
+        write(tmp_path / f"{name}.surf.gii", nib.GiftiImage(darrays=arrays))
+    expected = smoother(Surface((32492, 32492)), 6, tmp_path / "{hemi}.surf.gii")(surface)[
+        :, vertex
+    ]
+    smoothed = smoother(series.geometry, 6, None)(data.copy())
+    np.testing.assert_allclose(smoothed, expected, atol=1e-5)
+    assert (smoothed.std(axis=1) < 0.99 * data.std(axis=1)).all()
 
 
 def test_cifti_with_zero_pixdim_is_read(shared, tmp_path):
