@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from timing import header, row, timed  # isort: skip
@@ -119,58 +120,42 @@ def language(
 
 
 def pictures(folder: Path) -> None:
-    """Loading the weights is left out on both sides. The bare pass gets its best batch and layout."""
+    """Loading the weights is left out on both sides. The bare pass gets the better of two batches."""
     import timm
     import torch
     from PIL import Image
 
-    rng, paths = np.random.default_rng(0), [folder / f"{i}.jpg" for i in range(200)]
+    rng, paths = np.random.default_rng(0), [folder / f"{i}.jpg" for i in range(104)]
     for path in paths:
         Image.fromarray(rng.integers(256, size=(40, 50, 3), dtype=np.uint8)).resize(
             (500, 375)
         ).save(path)
     header("Model", "Pictures/s", "Bare forward pass", "Share", "First, s", "Second, s")
     for name, count in (
-        ("vgg16.tv_in1k", 32),
-        ("densenet121.tv_in1k", 64),
-        ("mobilenetv2_100.ra_in1k", 192),
+        ("vgg16.tv_in1k", 8),
+        ("densenet121.tv_in1k", 32),
+        ("mobilenetv2_100.ra_in1k", 96),
     ):
-        embedding, model = (
-            ns.load_embedding(f"image:{name}"),
-            timm.create_model(name, pretrained=True).eval(),
+        embedding = ns.load_embedding(f"image:{name}")
+        model = (
+            timm.create_model(name, pretrained=True).eval().to(memory_format=torch.channels_last)
         )
         embedding.embed(paths[-8:])
-        trials = []
-        for _ in range(3):  # as many tries as the bare pass has
-            shutil.rmtree(folder / "features")
-            trials.append(twice(lambda e=embedding, n=count: e.embed(paths[:n]))[:2])
-        first, second = min(trials)
-        bare = 0.0
-        for size, layout in (
-            (16, torch.contiguous_format),
-            (16, torch.channels_last),
-            (4, torch.channels_last),
-        ):
-            batch, model = (
-                torch.randn(size, 3, 224, 224).to(memory_format=layout),
-                model.to(memory_format=layout),
-            )
-            with torch.inference_mode():
-                model.forward_features(batch)
-                seconds = timed(
-                    lambda m=model, b=batch: [m.forward_features(b) for _ in range(32 // len(b))], 1
-                )[0]
-            bare = max(bare, 32 / seconds)
-        row(
-            [
-                name,
-                f"{count / first:.1f}",
-                f"{bare:.1f}",
-                f"{count / first / bare:.0%}",
-                f"{first:.2f}",
-                f"{second:.3f}",
+
+        @torch.inference_mode()
+        def bare(size, model=model, count=count):
+            batch = torch.zeros(size, 3, 224, 224).to(memory_format=torch.channels_last)
+            return timed(lambda: [model.forward_features(batch) for _ in range(count // size)], 1)[
+                0
             ]
-        )
+
+        rounds = []
+        for _ in range(5):  # in turn, because a shared machine's speed drifts
+            shutil.rmtree(folder / "features")
+            rounds.append([*twice(partial(embedding.embed, paths[:count]))[:2], bare(4), bare(8)])
+        first, second, *passes = np.median(rounds, axis=0)
+        rates = [f"{count / first:.1f}", f"{count / min(passes):.1f}", f"{min(passes) / first:.0%}"]
+        row([name, *rates, f"{first:.2f}", f"{second:.3f}"])
 
 
 if __name__ == "__main__":
