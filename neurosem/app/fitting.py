@@ -1,7 +1,7 @@
 """The staged fit of one job: store its runs, then fit and test them by batches of sites."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from neurosem.app.evidence import gather_evidence, vocabulary_of
 from neurosem.app.job import Job
 from neurosem.app.storing import store_runs
 from neurosem.core.batches import CPU_BUDGET, Progress
+from neurosem.core.contrasts import Evidence
 from neurosem.data.maps import Maps
 from neurosem.data.stimuli import Presentation
 from neurosem.encoding.encoder import Encoder
@@ -68,7 +69,7 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
     with Store(len(job.sites), size <= CPU_BUDGET / 4, config.resources.scratch) as store:
         kept = store_runs(job, store, config, notes, progress)
         design = build_design(kept, features, progress)
-        speech = baseline_of(job, features)
+        speech = baseline_of(job, features) if config.fit.baseline or coverage else None
         speech_x = build_design(kept, speech, progress).x if speech else None
         baseline = speech if config.fit.baseline else None
         result = evaluate(
@@ -97,41 +98,48 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
         "largest_alpha": int((result.model.alpha_edge_ > 0).sum()),
         "notes": [*notes, *method["notes"]],
     }
-    model = _model(job, features, design, result, summary)
-    bands = {
-        name: replace(band, evidence=own)
-        for (name, band), own in zip(model.bands.items(), evidence, strict=True)
-    }
-    return replace(model, bands=bands, vocabulary=vocabulary_of(kept) if coverage else ())
+    return Model(
+        _fitted_bands(features, design, result.model, evidence),
+        features.timing,
+        Maps(job.sites, _maps(result)),
+        result.fold_r,
+        job.runs[0].tr,
+        summary,
+        vocabulary_of(kept) if coverage else (),
+    )
 
 
-def _model(
-    job: Job, features: Features, design: Design, result: Evaluation, summary: Mapping[str, Any]
-) -> Model:
-    encoder, edges = result.model, np.cumsum([0, *design.widths])
+def _fitted_bands(
+    features: Features, design: Design, encoder: Encoder, evidence: Sequence[Evidence | None]
+) -> dict[str, FittedBand]:
+    edges = np.cumsum([0, *design.widths])
     weights = encoder.coef_.T
     weights /= design.scale[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         penalties = encoder.alpha_ / encoder.band_weights_.T
     copies = features.timing.copies
-    bands = {
+    return {
         name: FittedBand(
             band.description,
             band.fingerprint,
-            weights[first:last].reshape(copies, -1, len(job.sites)),
+            weights[first:last].reshape(copies, -1, weights.shape[1]),
             design.scale[first:last].reshape(copies, -1),
             penalty,
+            own,
         )
-        for name, band, first, last, penalty in zip(
-            features.names, features.bands, edges, edges[1:], penalties, strict=False
+        for name, band, first, last, penalty, own in zip(
+            features.names, features.bands, edges, edges[1:], penalties, evidence, strict=False
         )
     }
+
+
+def _maps(result: Evaluation) -> dict[str, Any]:
     maps = {
         "r": result.r,
         "p": result.p,
         "q": result.q,
         "pfwe": result.p_family,
-        "alpha": encoder.alpha_,
+        "alpha": result.model.alpha_,
     }
     if result.gain is not None:
         maps |= {
@@ -140,6 +148,4 @@ def _model(
             "gainp": result.gain.p,
             "gainq": result.gain.q,
         }
-    return Model(
-        bands, features.timing, Maps(job.sites, maps), result.fold_r, job.runs[0].tr, summary
-    )
+    return maps

@@ -147,9 +147,8 @@ def _check_alike(runs: Sequence[Run]) -> None:
         ):
             raise InputError(
                 f"{run.recording.files[0]} does not have the same sites as {first.name}, so they "
-                "cannot be fitted "
-                "together. Bring them to one grid and space, or choose runs with `select` under "
-                "[recordings]."
+                "cannot be fitted together. Bring them to one grid and space, or choose runs with "
+                "`select` under [recordings]."
             )
         if abs(run.tr / first.tr - 1) > 1e-3:
             raise InputError(

@@ -51,6 +51,10 @@ class Batch:
     finite: NDArray[np.bool_]
     usable: NDArray[np.bool_]  # finite, and not constant
 
+    def where_usable(self, values: Tensor, otherwise: float = np.nan) -> NDArray[Any]:
+        """``values`` (..., sites) on the host, with ``otherwise`` at sites that are not usable."""
+        return np.where(self.usable, values.cpu().numpy(), otherwise)
+
 
 def memory_budget(device: torch.device, gigabytes: float | None) -> int:
     """Bytes that batches may take: as given, else 1 GB on the CPU and half of a GPU's free."""

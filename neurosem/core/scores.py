@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from neurosem.core.blocks import Timeline
@@ -39,10 +40,14 @@ def block_influence(
     return torch.cat(blocks)
 
 
+def resample_counts(n: int, seed: int) -> NDArray[np.int64]:
+    """How often each of ``n`` things is drawn in each bootstrap resample: (resamples, n)."""
+    return np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES)
+
+
 def bootstrap(influence: Tensor, confidence: float, seed: int) -> Tensor:
     """Lower and upper percentile deviations, (2, sites), when the rows are resampled."""
-    n = len(influence)
-    counts = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES) - 1
+    counts = resample_counts(len(influence), seed) - 1
     deviations = matmul(torch.as_tensor(counts).to(influence), influence)
     tail = max(1, round(RESAMPLES * (1 - confidence) / 2))
     return torch.stack([deviations.topk(tail, 0, largest).values[-1] for largest in (False, True)])

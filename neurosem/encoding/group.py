@@ -11,7 +11,7 @@ from scipy import stats
 
 from neurosem.core.batches import Responses, read_batches, site_slices
 from neurosem.core.multiple import fdr
-from neurosem.core.scores import RESAMPLES
+from neurosem.core.scores import resample_counts
 from neurosem.data.errors import InputError
 from neurosem.encoding.effects import Tally, Values
 from neurosem.encoding.evaluation import Method
@@ -96,7 +96,7 @@ def evaluate_group(
         table = torch.zeros(survey.null.table_rows, sites.stop - sites.start, device=study.device)
         for subject, batch in zip(subject_r, batches, strict=False):
             scored = survey.score(batch)
-            subject[sites] = np.where(batch.usable, scored.r["model"].mean(0).cpu().numpy(), np.nan)
+            subject[sites] = batch.where_usable(scored.r["model"].mean(0))
             table += survey.null.table(scored.predictions["model"], scored.data)
         mean = torch.from_numpy(subject_r[:, sites]).nanmean(0)
         tally.add(sites, np.isfinite(subject_r[:, sites]).sum(axis=0) > 1, mean, table)
@@ -130,7 +130,7 @@ def _t_test(scores: Values) -> Values:
 def _bootstrap(scores: Values, confidence: float, seed: int) -> Values:
     """Percentile limits of each column's mean, expanded for few subjects (Hesterberg 2015)."""
     n = len(scores)
-    counts = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES)
+    counts = resample_counts(n, seed)
     tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf((1 - confidence) / 2, n - 1))
     limits = []
     for some in np.array_split(scores, -(-scores.shape[1] // 4096), axis=1):

@@ -165,8 +165,7 @@ class Study:
             if items < 6 and len(rows) == len(self.samples):
                 raise InputError(
                     f"There are only {items} stimuli, too few to hold out whole. If the rows are "
-                    "time "
-                    "series, give tr. If the stimuli are conditions, give groups and leave "
+                    "time series, give tr. If the stimuli are conditions, give groups and leave "
                     "stimuli out."
                 )
             cv = int(np.clip(items // _ITEMS_A_FOLD, 2, MAX_FOLDS))

@@ -84,7 +84,7 @@ class Survey[K: Hashable]:
         ):
             scored = self.score(batch)
             for name, r in scored.r.items():
-                self.fold_r[name][:, batch.sites] = np.where(batch.usable, r.cpu().numpy(), np.nan)
+                self.fold_r[name][:, batch.sites] = batch.where_usable(r)
             tables = {
                 name: self.null.table(scored.predictions[name], scored.data) for name in tested
             }

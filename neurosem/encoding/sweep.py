@@ -81,8 +81,8 @@ def sweep(
     for batch in study.batches(responses, floats, "Fitting and testing"):
         data, (chosen, each_layer, winner) = study.observed(batch), chooser.choose(batch)
         r = torch.stack([correlations(each, data).mean(0) for each in [chosen, *each_layer]])
-        layer_r[:, batch.sites] = np.where(batch.usable, r[1:].cpu().numpy(), np.nan)
-        best[batch.sites] = np.where(batch.usable, winner.cpu().numpy(), -1)
+        layer_r[:, batch.sites] = batch.where_usable(r[1:])
+        best[batch.sites] = batch.where_usable(winner, -1)
         rivals = [null.table(each, data) for each in each_layer] if len(study.folds) > 1 else []
         tally.add(batch.sites, batch.usable, r[0], null.table(chosen, data), rivals)
     score = tally.effect()

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neurosem.data.errors import InputError
-from neurosem.features.embedding import Embedding
+from neurosem.features.embedding import Embedding, known_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def principal_axes(
     Each axis points towards the longer tail of the words along it. The thesis does not centre, its
     vectors being standardised already; otherwise the first axis would only be the words' mean.
     """
-    known = [word for word, has in zip(words, embedding.known(words), strict=True) if has]
+    known = known_items(embedding, words)
     vectors = embedding.embed(known).astype(np.float64)
     if not 0 < count <= min(len(set(known)) - centre, vectors.shape[1]):
         raise InputError(

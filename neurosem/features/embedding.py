@@ -1,6 +1,7 @@
 """Items to vectors, whatever their source."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
@@ -39,6 +40,11 @@ def as_items(items: Sequence[Any]) -> list[str]:
     if isinstance(items, str):
         raise InputError(f"Give a list of items, such as [{items!r}], not one string.")
     return [str(item) for item in items]
+
+
+def known_items(embedding: Embedding, items: Sequence[str]) -> list[str]:
+    """Those of the items that have a vector."""
+    return list(compress(items, embedding.known(items)))
 
 
 def described(source: str, **options: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from neurosem.core.multiple import fdr
 from neurosem.data.errors import InputError
 from neurosem.data.maps import Maps
 from neurosem.encoding.model import FittedBand, Model, load_model
-from neurosem.features.embedding import Embedding, as_items
+from neurosem.features.embedding import Embedding, as_items, known_items
 from neurosem.features.sources import load_embedding
 
 type ModelSource = Model | str | os.PathLike[str]
@@ -78,7 +78,7 @@ class Tuning:
 
     def vectors(self, words: Sequence[str], name: str) -> NDArray[np.float64]:
         """The vectors of those words that the embedding knows."""
-        known = [word for word, has in zip(words, self.embedding.known(words), strict=True) if has]
+        known = known_items(self.embedding, words)
         if not known:
             raise InputError(f"The embedding knows no word of {name}, such as {list(words[:3])}.")
         return self.embedding.embed(known).astype(np.float64)
@@ -156,10 +156,8 @@ def preferred_words(
     default those of the stories.
     """
     tuning = Tuning(model, **scope)
-    choices = np.array(
-        list(dict.fromkeys(tuning.model.vocabulary if words is None else as_items(words))), object
-    )
-    choices = choices[tuning.embedding.known(list(choices))]
+    offered = list(dict.fromkeys(tuning.model.vocabulary if words is None else as_items(words)))
+    choices = np.array(known_items(tuning.embedding, offered), object)
     vectors = tuning.vectors(list(choices), "these").astype(np.float32)
     weights = pd.DataFrame(tuning.weights.T, tuning.model.maps.to_frame().index[tuning.mapped])
     if by_region:
