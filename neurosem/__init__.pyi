@@ -2,7 +2,10 @@ from .app.config import load_config as load_config
 from .app.dataset import load_dataset as load_dataset
 from .app.demo import demo as demo
 from .app.extraction import extract_features as extract_features
+from .app.mapping import make_maps as make_maps
 from .app.preview import dry_run as dry_run
+from .app.viewing import export_viewer as export_viewer
+from .app.viewing import view as view
 from .app.workflow import run as run
 from .core.multiple import fdr as fdr
 from .data.errors import InputError as InputError
@@ -30,11 +33,15 @@ from .features.embedding import Embedding as Embedding
 from .features.sources import load_embedding as load_embedding
 from .io.events import read_events as read_events
 from .io.word_lists import read_categories as read_categories
+from .io.word_lists import read_concreteness as read_concreteness
 from .io.word_lists import read_relations as read_relations
 from .maps.axes import axis_maps as axis_maps
 from .maps.categories import category_maps as category_maps
+from .maps.peaks import peak_regions as peak_regions
 from .maps.relations import relation_maps as relation_maps
 from .maps.tuning import preferred_words as preferred_words
 from .maps.tuning import word_maps as word_maps
+from .viz.brains import plot_map as plot_map
+from .viz.results import plot_maps as plot_maps
 
 __version__: str

@@ -49,6 +49,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_demo(commands)
     _add_run(commands)
     _add_features(commands)
+    _add_maps(commands)
+    _add_view(commands)
     return parser
 
 
@@ -89,6 +91,36 @@ def _add_features(commands: Any) -> None:
     features.set_defaults(command=_features)
 
 
+def _add_maps(commands: Any) -> None:
+    maps = commands.add_parser(
+        "maps",
+        help="map categories, relations, words and axes from saved models",
+        description="By default: --categories wordnet --relations semeval --axes 3.",
+    )
+    maps.add_argument("out_dir", metavar="OUT_DIR|MODEL.h5")
+    maps.add_argument("--categories", metavar="wordnet|semcat|PATH")
+    maps.add_argument("--relations", metavar="semeval|PATH")
+    maps.add_argument("--words", nargs="+", metavar="WORD")
+    maps.add_argument("--axes", type=int, metavar="COUNT")
+    maps.add_argument("--lexical", metavar="DIR", help="a local copy of the published lists")
+    maps.add_argument("--test", choices=["weights", "thesis"])
+    maps.add_argument("--threshold", type=float, metavar="Q", help="map sites predicted at this q")
+    maps.add_argument("--band", help="the embedding's name, if a model has several")
+    maps.add_argument("--source", metavar="FILE", help="the new place of the vectors file")
+    maps.add_argument("--formats", nargs="*", choices=["png", "svg", "pdf"], help="default: png")
+    maps.add_argument("--view", choices=["flat", "inflated", "pial", "slices", "bars", "grid"])
+    maps.set_defaults(command=_maps)
+
+
+def _add_view(commands: Any) -> None:
+    view = commands.add_parser("view", help="open a folder's maps in pycortex's viewer")
+    view.add_argument("out_dir", metavar="OUT_DIR")
+    view.add_argument("--port", type=int, default=0, help="default: any free one")
+    view.add_argument("--no-browser", action="store_true")
+    view.add_argument("--export", metavar="DIR", help="write a static copy, and serve nothing")
+    view.set_defaults(command=_view)
+
+
 def _add_selection(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--config", metavar="FILE.toml", help="a file, or a ready configuration's name"
@@ -121,9 +153,10 @@ def _run(arguments: argparse.Namespace, progress: Any) -> str:
         options["recordings"] = {"mask": arguments.mask}
     if arguments.dry_run:
         return neurosem.dry_run(arguments.bids_dir, arguments.level, **options)
-    scores = neurosem.run(arguments.bids_dir, arguments.out_dir, arguments.level, **options).scores
+    done = neurosem.run(arguments.bids_dir, arguments.out_dir, arguments.level, **options)
+    scores, report = done.scores, f" Its report is {done.report}." * bool(done.report)
     table = scores.drop(columns="analysis").to_string(index=False, float_format="{:.3f}".format)
-    return f"{table}\n\nThe analysis {scores['analysis'][0]} is in {arguments.out_dir}."
+    return f"{table}\n\nThe analysis {scores['analysis'][0]} is in {arguments.out_dir}.{report}"
 
 
 def _features(arguments: argparse.Namespace, progress: Any) -> str:
@@ -131,3 +164,23 @@ def _features(arguments: argparse.Namespace, progress: Any) -> str:
         arguments.source, arguments.out_dir, progress=progress, **_given(arguments)
     )
     return "\n".join(map(str, files))
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments that were given, for a call that names them alike."""
+    given = vars(arguments).items()
+    return {key: value for key, value in given if value is not None and key != "command"}
+
+
+def _maps(arguments: argparse.Namespace, progress: Any) -> str:
+    table = neurosem.make_maps(progress=progress, **_options(arguments)).dropna(axis=1, how="all")
+    text = table.astype(object).fillna("").to_string(index=False)
+    return f"{text}\n\nEach set's maps, tables and figures lie beside its model."
+
+
+def _view(arguments: argparse.Namespace, progress: Any) -> str:
+    if arguments.export:
+        target = neurosem.export_viewer(arguments.out_dir, arguments.export)
+        return f"The viewer is in {target}. Show it with `neurosem view` or any web server."
+    neurosem.view(arguments.out_dir, arguments.port, not arguments.no_browser)
+    return ""

@@ -152,6 +152,7 @@ class Config(Section):
     ) = None
     resampling: Literal["bins", "lanczos"] = "bins"
     hrf: Literal["spm", "glover", "spm+derivative", "glover+derivative"] = "spm"
+    report: bool = True
     recordings: Recordings = Recordings()
     events: EventRules = EventRules()
     cleaning: Cleaning = Cleaning()

@@ -1,11 +1,10 @@
 """The output folder: maps, models and records, written so that nothing is lost or mixed up."""
 
-import hashlib
 import json
 import platform
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from itertools import islice
@@ -20,17 +19,20 @@ from neurosem import __version__
 from neurosem.app.config import Config
 from neurosem.app.job import GROUP, Job
 from neurosem.data.errors import InputError
+from neurosem.data.sites import Sites
 from neurosem.encoding.model import Model
+from neurosem.features.cache import digest
 from neurosem.io.bids import file_name, natural, read_json
-from neurosem.io.files import move, read_text, write_text
+from neurosem.io.files import move, read_text, require, write_text
 from neurosem.io.sites import write_map
 from neurosem.io.tables import write_table
+from neurosem.viz.report import page
+from neurosem.viz.results import SIGNIFICANT
 
 RECORD_VERSION = 1
-SIGNIFICANT = 0.05
 _LIBRARIES = ("torch", "numpy", "scipy", "pandas", "nibabel", "nilearn", "transformers")
 # BIDS has no suffixes for these yet.
-_IGNORED = ("*_statmap.*", "*_model.h5", "*_provenance.json", "*_config.toml", "scores.tsv", GROUP)
+_IGNORED = ("*_statmap.*", "*_model.h5", "*_provenance.json", "*_config.toml", "*_set-*", "*_report.html", "scores.tsv", GROUP)
 _SUBJECTS = "sub-*/func"
 _MAPS = {
     "r": "Pearson r between prediction and held-out data, averaged over folds.",
@@ -47,7 +49,7 @@ _MAPS = {
 
 def settings_of(config: Config) -> dict[str, Any]:
     """The settings that can change a result."""
-    return {key: value for key, value in config.plain().items() if key not in ("name", "resources")}
+    return {key: value for key, value in config.plain().items() if key not in ("name", "resources", "report")}
 
 
 def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
@@ -57,10 +59,7 @@ def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
         for name in band_names
         for word in re.findall("[A-Za-z0-9]+", name)
     ]
-    code = hashlib.sha256(
-        json.dumps([settings_of(config), str(dataset.resolve())], sort_keys=True).encode()
-    )
-    return "".join(words)[:40] + code.hexdigest()[:6]
+    return "".join(words)[:40] + digest(settings_of(config), str(dataset.resolve()))[:6]
 
 
 class Derivatives:
@@ -128,6 +127,9 @@ class Derivatives:
                     move(draft / name, final.with_name(name))
                 for name in set(earlier["Outputs"]) - set(outputs):
                     final.with_name(name).unlink(missing_ok=True)
+                for stale in final.parent.glob(f"*desc-{self._name}_set-*"):  # the old fit's maps
+                    stale.unlink()
+                self._section(job).unlink(missing_ok=True)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
@@ -141,6 +143,22 @@ class Derivatives:
         return (
             table[table["analysis"] == self._name].dropna(axis=1, how="all").reset_index(drop=True)
         )
+
+    def report(self, jobs: Iterable[Job], draw: Callable[[Job], str], head: str) -> Path:
+        """Write the report of all finished jobs. Each one's section is drawn once and kept."""
+        for job in jobs:
+            if not self._section(job).is_file():
+                write_text(self._section(job), draw(job))
+        folder = self.root / GROUP if self._of_group else self.root
+        path = folder / f"desc-{self._name}_report.html"
+        with self._lock("folder"):
+            pattern = f"{'' if self._of_group else 'sub-*_'}desc-{self._name}_section.html"
+            kept = sorted((self.root / ".neurosem").glob(pattern), key=lambda p: natural(p.name))
+            write_text(path, page(f"neurosem: {self._name}", [head, *map(read_text, kept)]))
+        return path
+
+    def _section(self, job: Job) -> Path:
+        return self.root / ".neurosem" / self.path(job, "section", ".html").name
 
     def _lock(self, name: str) -> FileLock:
         (self.root / ".neurosem").mkdir(parents=True, exist_ok=True)
@@ -173,11 +191,7 @@ class Derivatives:
                 )
 
     def _entities(self, job: Job) -> dict[str, str]:
-        subject = (
-            {"sub": re.sub("[^A-Za-z0-9+]", "", job.subject.removeprefix("sub-"))}
-            if job.subject
-            else {}
-        )
+        subject = {"sub": _subject_label(job.subject)} if job.subject else {}
         return subject | {"desc": self._name}
 
     def _write_maps(self, folder: Path, job: Job, model: Model) -> None:
@@ -186,20 +200,8 @@ class Derivatives:
             labels = {run.entities.get(key, "") for run in job.runs}
             if len(labels) == 1 and (value := labels.pop()).isalnum():
                 shared[key] = value
-        for stat, values in model.maps.items():
-            sidecar = {
-                "Description": _MAPS[stat],
-                "Features": list(model.bands),
-                "Method": model.summary["method"],
-            }
-            if getattr(geometry := job.sites.geometry, "subject", ""):
-                sidecar["Pycortex"] = {
-                    key: getattr(geometry, key) for key in ("subject", "transform", "mask")
-                }
-            for path in write_map(
-                folder, self._entities(job) | shared | {"stat": stat}, job.sites, values
-            ):
-                _write_json(path.with_name(path.name.partition(".")[0] + ".json"), sidecar)
+        about = {"Features": list(model.bands), "Method": model.summary["method"]}
+        write_maps(folder, self._entities(job) | shared, job.sites, model.maps, _MAPS, about)
 
     def _record(
         self, job: Job, model: Model, inputs: Mapping[str, str], outputs: list[str]
@@ -252,6 +254,39 @@ class Derivatives:
         write_text(ignore, "\n".join(dict.fromkeys([*lines, *_IGNORED])) + "\n")
         folder = self.root / GROUP if self._of_group else self.root
         write_text(folder / f"desc-{self._name}_config.toml", self._config.to_toml())
+
+
+def write_maps(
+    folder: Path,
+    entities: Mapping[str, str],
+    sites: Sites,
+    maps: Mapping[str, Any],
+    descriptions: Mapping[str, str],
+    about: Mapping[str, Any],
+) -> None:
+    """Write a ``statmap`` for each statistic, with its sidecar."""
+    for stat, values in maps.items():
+        sidecar = {"Description": descriptions[stat], **about}
+        if getattr(geometry := sites.geometry, "subject", ""):
+            sidecar["Pycortex"] = {k: getattr(geometry, k) for k in ("subject", "transform", "mask")}
+        for path in write_map(folder, {**entities, "stat": stat}, sites, values):
+            _write_json(path.with_name(path.name.partition(".")[0] + ".json"), sidecar)
+
+
+def find_files(root: Path, *suffixes: str) -> list[Path]:
+    """The HDF5 files with these suffixes under a folder, the group's first; or that one file."""
+    if not root.is_dir():
+        return [require(root)]
+    found = [path for suffix in suffixes for path in root.rglob(f"*_{suffix}.h5")]
+    shown = [path for path in found if "/." not in f"/{path.relative_to(root).as_posix()}"]
+    return sorted(shown, key=lambda path: natural(path.name))
+
+
+def _subject_label(subject: str) -> str:
+    """A BIDS label. One that loses characters gets a code, so that a_1 and a1 stay apart."""
+    given = subject.removeprefix("sub-")
+    label = re.sub("[^A-Za-z0-9+]", "", given)
+    return label if label == given else f"{label}+{digest(given)[:4]}"
 
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:

@@ -15,6 +15,7 @@ from neurosem.core.batches import CPU_BUDGET, Progress
 from neurosem.core.contrasts import Evidence
 from neurosem.data.maps import Maps
 from neurosem.data.stimuli import Presentation
+from neurosem.encoding.courses import Courses
 from neurosem.encoding.encoder import Encoder
 from neurosem.encoding.evaluation import Evaluation, evaluate
 from neurosem.encoding.model import FittedBand, Model
@@ -22,6 +23,8 @@ from neurosem.encoding.study import Options
 from neurosem.features.bands import Coverage
 from neurosem.features.design import Features
 from neurosem.io.store import Store
+
+_EXCERPT = 300  # held-out samples that are kept for plots
 
 
 def encoder_of(config: Config, bands: Sequence[int] | None = None, copies: int = 1) -> Encoder:
@@ -77,6 +80,7 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
             design.x,
             store,
             baseline=speech_x if baseline else None,
+            excerpt=_EXCERPT,
             **options_of(config, job, kept) | Options(progress=progress),
         )
         embedded = [name in coverage for name in features.names]
@@ -106,6 +110,7 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
         job.runs[0].tr,
         summary,
         vocabulary_of(kept) if coverage else (),
+        None if result.excerpt is None else Courses.of(result.excerpt, result.r, job.sites),
     )
 
 

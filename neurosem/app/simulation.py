@@ -12,18 +12,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from neurosem.data.sites import Volume
 from neurosem.features.timing import hrf
+from neurosem.io.cifti import CORTEX, cifti2
 from neurosem.io.files import write_text
-from neurosem.io.nifti import to_image
 from neurosem.io.tables import write_table
+from neurosem.io.templates import FSAVERAGE5, template
 
 NAME = "Simulated story listening (the neurosem demo)"
 TR = 2.0
 _VOLUMES, _STORIES, _SUBJECTS, _DIMS = 160, 5, 3, 24
-_GRID = Volume(
-    (16, 18, 12), np.array([[9.0, 0, 0, -67], [0, 9, 0, -95], [0, 0, 9, -35], [0, 0, 0, 1]])
-)
+_PATCHES, _RADIUS = 2, 24.0  # for each category and hemisphere, and in mm on the inflated cortex
 
 
 @dataclass(frozen=True)
@@ -32,13 +30,13 @@ class Truth:
 
     Attributes
     ----------
-    preferred : for each voxel of the mask, its place among the categories, or -1 if it is noise.
-    weights : (dims, voxels)
+    preferred : for each site, its place among the categories, or -1 if it is noise.
+    weights : (dims, sites)
     """
 
     vectors: Path
-    mask: Path
     categories: Mapping[str, Sequence[str]]
+    relations: Mapping[str, Sequence[Sequence[str]]]
     preferred: NDArray[np.intp]
     weights: NDArray[np.float64]
 
@@ -60,8 +58,8 @@ def simulate(root: Path, seed: int = 0) -> Truth:
     inside, preferred, strength = _patches(rng, len(categories))
     truth = Truth(
         root / "stimuli/vectors.txt",
-        root / "stimuli/mask.nii.gz",
         categories,
+        lists["relations"],
         preferred,
         centres[preferred].T * strength,
     )
@@ -73,7 +71,6 @@ def simulate(root: Path, seed: int = 0) -> Truth:
         truth.vectors,
         "".join(f"{word} {' '.join(f'{x:.5f}' for x in v)}\n" for word, v in vector.items()),
     )
-    to_image(_GRID, inside.astype(np.float32)).to_filename(truth.mask)
     for story in range(1, _STORIES + 1):
         events = _story(rng, frames, list(categories.values()))
         write_table(root / f"task-story{story}_events.tsv", events)
@@ -92,7 +89,7 @@ def simulate(root: Path, seed: int = 0) -> Truth:
             @ truth.weights
         )
         for subject in range(1, _SUBJECTS + 1):
-            name = f"sub-{subject:02}/func/sub-{subject:02}_task-story{story}_space-simulated_bold.nii.gz"
+            name = f"sub-{subject:02}/func/sub-{subject:02}_task-story{story}"
             _write_run(root / name, inside, signal / 2 + _noise(rng, signal.shape))
     return truth
 
@@ -100,18 +97,17 @@ def simulate(root: Path, seed: int = 0) -> Truth:
 def _patches(
     rng: np.random.Generator, n: int
 ) -> tuple[NDArray[np.bool_], NDArray[np.intp], NDArray[np.float64]]:
-    """An egg-shaped brain with a patch for each category, whose tuning fades towards its edge."""
-    places = np.indices(_GRID.shape).reshape(3, -1).T / (np.array(_GRID.shape) - 1) * 2 - 1
-    inside = np.linalg.norm(places, axis=1) < 1
-    angles = 2 * np.pi * np.arange(n) / n
-    middles = 0.6 * np.column_stack([np.cos(angles), np.sin(angles), rng.uniform(-0.4, 0.4, n)])
-    distance = np.linalg.norm(places[inside, None] - middles, axis=2)
-    tuned = distance.min(axis=1) < 0.35
-    return (
-        inside,
-        np.where(tuned, distance.argmin(axis=1), -1),
-        tuned * (1 - 2 * distance.min(axis=1)),
-    )
+    """Patches of cortex for each category, whose tuning fades towards their edges."""
+    cortex = template(FSAVERAGE5)
+    inside = np.isin(np.arange(2 * cortex.n_left), cortex.flat_faces)
+    places = cortex.points["inflated"][inside]
+    places[:, 0] += 300 * (np.flatnonzero(inside) >= cortex.n_left)  # keeps the hemispheres apart
+    distances = [np.linalg.norm(places - places[rng.integers(len(places))], axis=1)]
+    while len(distances) < 2 * _PATCHES * n:
+        free = np.flatnonzero(np.min(distances, axis=0) > 1.7 * _RADIUS)
+        distances.append(np.linalg.norm(places - places[rng.choice(free)], axis=1))
+    nearest, distance = np.argmin(distances, axis=0), np.min(distances, axis=0) / _RADIUS
+    return inside, np.where(distance < 1, nearest % n, -1), (distance < 1) * (1 - 0.7 * distance**2)
 
 
 def _story(
@@ -137,8 +133,14 @@ def _noise(rng: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float
     return np.asarray(lfilter([1], [1, -0.4], rng.standard_normal(shape), axis=0) + drift)
 
 
-def _write_run(path: Path, inside: NDArray[np.bool_], response: NDArray[np.float64]) -> None:
-    data = np.zeros((_GRID.size, len(response)), np.float32)
-    data[inside] = 1000 + 10 * response.T
-    path.parent.mkdir(parents=True, exist_ok=True)
-    to_image(_GRID, data).to_filename(path)
+def _write_run(stem: Path, inside: NDArray[np.bool_], response: NDArray[np.float64]) -> None:
+    """A CIFTI file of the cortex without its medial wall."""
+    left, right = (
+        cifti2.BrainModelAxis.from_mask(half, name)
+        for half, name in zip(np.split(inside, 2), CORTEX, strict=True)
+    )
+    axes = cifti2.SeriesAxis(0, TR, len(response)), left + right
+    image = cifti2.Cifti2Image((1000 + 10 * response).astype(np.float32), axes)
+    image.nifti_header.set_intent("ConnDenseSeries")
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    image.to_filename(f"{stem}_space-fsaverage5_bold.dtseries.nii")

@@ -1,7 +1,9 @@
 """A BIDS dataset in, tested encoding maps out."""
 
 import logging
+import math
 import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +16,21 @@ from neurosem.app.dataset import Dataset, load_dataset
 from neurosem.app.derivatives import Derivatives, default_name
 from neurosem.app.fitting import coverage_of, fit_job
 from neurosem.app.job import Job, plan_job
+from neurosem.app.reporting import model_blocks
 from neurosem.core.batches import Progress, silent
 from neurosem.core.linalg import pick_device
 from neurosem.data.errors import InputError
+from neurosem.encoding.model import load_model
 from neurosem.features.design import Features
 from neurosem.features.saved import SAVED_ENDING
 from neurosem.features.sources import load_band
 from neurosem.features.timing import Timing
 from neurosem.io.files import fingerprint
+from neurosem.viz.report import Heading, section
 
 logger = logging.getLogger(__name__)
+
+_LISTING = 10  # seconds between rewrites of scores.tsv while subjects finish
 
 type Level = Literal["participant", "group"]
 
@@ -46,10 +53,12 @@ class Results:
     ----------
     scores : this analysis's rows of ``scores.tsv``.
     models : the path of each subject's, or the group's, `Model`.
+    report : the path of the HTML report, unless it was switched off.
     """
 
     scores: pd.DataFrame
     models: Mapping[str, Path]
+    report: Path | None
 
 
 def plan_analysis(
@@ -133,6 +142,7 @@ def run(
     ]
     for note in dict.fromkeys(notes):
         logger.warning(note)
+    listed = -math.inf
     for job in progress(analysis.jobs, "Models"):
         with derivatives.claim(job):
             if derivatives.is_current(job, inputs := _fingerprints(job, analysis)):
@@ -141,9 +151,20 @@ def run(
                 derivatives.write(
                     job, fit_job(job, analysis.features, analysis.config, progress), inputs
                 )
-        scores = derivatives.scores()
+                if time.monotonic() - listed > _LISTING:
+                    derivatives.scores()
+                    listed = time.monotonic()
+    scores, report = derivatives.scores(), None
     models = {job.label: derivatives.path(job, "model", ".h5") for job in analysis.jobs}
-    return Results(scores[scores["subject"].isin(models)].reset_index(drop=True), models)
+
+    def draw(job: Job) -> str:
+        blocks = model_blocks(job, load_model(models[job.label]), analysis.config)
+        return section([Heading(f"Subject {job.subject}" if job.subject else "Group", 2), *blocks])
+
+    if analysis.config.report:
+        head = section([(scores.drop(columns="analysis"), f"Scores on {analysis.dataset.root.name}.")])
+        report = derivatives.report(progress(analysis.jobs, "Report"), draw, head)
+    return Results(scores[scores["subject"].isin(models)].reset_index(drop=True), models, report)
 
 
 def _fingerprints(job: Job, analysis: Analysis) -> dict[str, str]:

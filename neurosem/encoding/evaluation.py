@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
 from neurosem.core.folds import Fold
@@ -80,6 +80,8 @@ class Evaluation:
     baseline_r : (sites,) or None
     gain : Effect or None
         ``r - baseline_r``, with its one-sided test.
+    excerpt : (2, rows, sites)
+        The first held-out rows of one run and their prediction, if asked for. Their scale is arbitrary.
     """
 
     r: Values
@@ -93,6 +95,7 @@ class Evaluation:
     interval: Values | None = None
     baseline_r: Values | None = None
     gain: Effect | None = None
+    excerpt: NDArray[np.float32] | None = None
 
 
 def evaluate(
@@ -103,6 +106,7 @@ def evaluate(
     baseline: ArrayLike | None = None,
     confidence: float | None = None,
     refit: bool | None = None,
+    excerpt: int = 0,
     **options: Unpack[Options],
 ) -> Evaluation:
     """Score a model by nested cross-validation or on a test set, and test each site's score.
@@ -141,6 +145,8 @@ def evaluate(
         Such as 0.95, for block bootstrap intervals of ``r``.
     refit : bool, optional
         Whether to fit the final model too. By default only an `Encoder` is, for which it is cheap.
+    excerpt : int
+        At most this many held-out rows are kept with their prediction, for plots.
     """
     check_confidence(confidence)
     responses = as_responses(Y)
@@ -157,7 +163,11 @@ def evaluate(
 
     survey = Survey(study, responses, predictors, contrasts, resampled=confidence is not None)
     deviations = np.zeros((2, responses.shape[1]))
+    run = study.samples.run[study.folds[0].test[:excerpt]]
+    kept = np.empty((2, np.count_nonzero(run == run[:1]), responses.shape[1]), np.float32)
     for scored in survey:
+        for part, folds in zip(kept, (scored.data, scored.predictions["model"]), strict=True):
+            part[:, scored.batch.sites] = folds[0][: len(part)].cpu().numpy()
         if confidence is not None:
             influence = block_influence(
                 survey.null.timelines, scored.predictions["model"], scored.data
@@ -183,6 +193,7 @@ def evaluate(
         interval=None if confidence is None else interval,
         baseline_r=None if baseline is None else survey.fold_r["baseline"].mean(axis=0),
         gain=effects.get(("model", "baseline")),
+        excerpt=kept if excerpt else None,
     )
 
 

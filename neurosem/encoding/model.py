@@ -14,19 +14,18 @@ from neurosem.core.contrasts import Evidence
 from neurosem.data.errors import InputError
 from neurosem.data.events import Events
 from neurosem.data.maps import Maps
-from neurosem.data.sites import Cifti, Columns, Named, Sites, Surface, Volume
+from neurosem.data.sites import Sites
+from neurosem.encoding.courses import Courses
 from neurosem.features.bands import Band
 from neurosem.features.design import Features
 from neurosem.features.saved import SAVED_ENDING
 from neurosem.features.sources import load_band
 from neurosem.features.timing import Timing
 from neurosem.io.events import read_events
-from neurosem.io.hdf5 import read_tree, write_tree
+from neurosem.io.hdf5 import read_tree, with_tuples, write_tree
+from neurosem.io.sites import sites_from_tree, sites_to_tree
 
 FORMAT_VERSION = 1
-_GEOMETRIES: dict[str, Any] = {
-    kind.__name__: kind for kind in (Volume, Surface, Cifti, Named, Columns)
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +81,7 @@ class Model:
     tr : seconds between the samples that it was fitted to.
     summary : how it was fitted and tested, vocabulary coverage, and what was left out.
     vocabulary : the stimuli's distinct words, if a band embeds them.
+    courses : a stretch of held-out data beside its prediction.
     """
 
     bands: Mapping[str, FittedBand]
@@ -91,6 +91,7 @@ class Model:
     tr: float
     summary: Mapping[str, Any]
     vocabulary: Sequence[str] = ()
+    courses: Courses | None = None
 
     @property
     def sites(self) -> Sites:
@@ -146,7 +147,6 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as HDF5."""
-        sites = self.sites
         tree = {
             "bands": {
                 str(i): {
@@ -158,10 +158,11 @@ class Model:
             },
             "timing": asdict(self.timing),
             "maps": dict(self.maps),
-            "sites": {**asdict(sites), "kind": type(sites.geometry).__name__},
+            "sites": sites_to_tree(self.sites),
             "fold_r": self.fold_r,
             "tr": self.tr,
             "vocabulary": list(self.vocabulary),
+            "courses": self.courses and vars(self.courses),
             "summary": [self.summary],  # one JSON text, since its keys hold users' words
         }
         write_tree(Path(path), "model", FORMAT_VERSION, tree)
@@ -170,23 +171,16 @@ class Model:
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a `Model` that ``neurosem run`` or `Model.save` wrote."""
     tree = read_tree(Path(path), "model", FORMAT_VERSION)
-    sites = _with_tuples(tree["sites"])
-    sites["geometry"] = _GEOMETRIES[sites.pop("kind")](**_with_tuples(sites["geometry"]))
     bands: Sequence[dict[str, Any]] = list(tree["bands"].values())
     for band in bands:
         band["evidence"] = band["evidence"] and Evidence(**band["evidence"])
     return Model(
         {band.pop("name"): FittedBand(**band) for band in bands},
-        Timing(**_with_tuples(tree["timing"])),
-        Maps(Sites(**sites), tree["maps"]),
+        Timing(**with_tuples(tree["timing"])),
+        Maps(sites_from_tree(tree["sites"]), tree["maps"]),
         tree["fold_r"],
         tree["tr"],
         tree["summary"][0],
         tree["vocabulary"],
+        tree["courses"] and Courses(**tree["courses"]),
     )
-
-
-def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()
-    }

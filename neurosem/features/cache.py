@@ -3,16 +3,13 @@
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from neurosem.features.embedding import Vectors
-from neurosem.io.files import replacing
+from neurosem.io.files import cache_folder, replacing
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +26,7 @@ def cached(compute: Callable[[], Vectors], *key: object) -> Vectors:
 
     Files appear whole or not at all, so processes can share the folder without locks.
     """
-    folder = Path(os.environ.get("NEUROSEM_CACHE") or user_cache_path("neurosem"))
+    folder = cache_folder()
     path = folder / "features" / f"{digest(_RECIPES, *key)}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.load(path)

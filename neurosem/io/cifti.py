@@ -94,3 +94,17 @@ def to_image(geometry: Cifti, values: NDArray[np.float32], name: str) -> tuple[s
     image = cifti2.Cifti2Image(values[None], (cifti2.ScalarAxis([name]), axis))
     image.nifti_header.set_intent("ConnDenseScalar" if dense else "ConnParcelScalr")
     return ".dscalar.nii" if dense else ".pscalar.nii", image
+
+
+def vertex_places(geometry: Cifti) -> list[NDArray[np.intp]]:
+    """For each hemisphere, the place or parcel that each of its vertices belongs to, or -1."""
+    axis = places(geometry)
+    sides = [np.full(axis.nvertices.get(name, 0), -1) for name in CORTEX]
+    for side, name in zip(sides, CORTEX, strict=True):
+        if isinstance(axis, cifti2.BrainModelAxis):
+            own = np.flatnonzero((axis.name == name) & axis.surface_mask)
+            side[axis.vertex[own]] = own
+        else:
+            for place, vertices in enumerate(axis.vertices):
+                side[vertices.get(name, [])] = place
+    return sides

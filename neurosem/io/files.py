@@ -3,14 +3,22 @@
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from neurosem.data.errors import InputError
 
 MAX_TEXT_BYTES = 2**28
+
+
+def cache_folder() -> Path:
+    """Where features, fetched lists and pycortex subjects are kept."""
+    return Path(os.environ.get("NEUROSEM_CACHE") or user_cache_path("neurosem")).absolute()
 
 
 def require(path: Path) -> Path:
@@ -82,6 +90,17 @@ def replacing(path: Path) -> Iterator[Path]:
         move(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """A hidden scratch folder inside ``folder``, from which files can be moved into place."""
+    draft = folder / f".draft-{secrets.token_hex(4)}"
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def move(draft: Path, path: Path) -> None:

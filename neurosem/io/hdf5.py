@@ -48,3 +48,8 @@ def read_tree(path: Path, kind: str, version: int, part: str = "/") -> Any:
                 f"{path} has format version {root.attrs['version']}. Upgrade neurosem to read it."
             )
         return read(root[part])
+
+
+def with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields that were read, with the tuples that JSON turned into lists."""
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from neurosem.data.errors import InputError
 from neurosem.data.sites import Cifti, Columns, Geometry, Named, Sites, Surface, Volume
 from neurosem.io import arrays, cifti, gifti, nifti
 from neurosem.io.bids import file_name
+from neurosem.io.hdf5 import with_tuples
 from neurosem.io.tables import as_frame, numbers, read_rows, write_table
 
 _LEFT, _RIGHT = (
@@ -180,3 +183,15 @@ def write_map(
     for file, image in images.items():
         image.to_filename(file)
         yield file
+
+
+def sites_to_tree(sites: Sites) -> dict[str, Any]:
+    """The sites as part of an HDF5 file."""
+    return {**asdict(sites), "kind": type(sites.geometry).__name__}
+
+
+def sites_from_tree(tree: Mapping[str, Any]) -> Sites:
+    """What `sites_to_tree` was given."""
+    fields, kinds = with_tuples(tree), {each.__name__: each for each in get_args(Geometry.__value__)}
+    fields["geometry"] = kinds[fields.pop("kind")](**with_tuples(fields["geometry"]))
+    return Sites(**fields)

@@ -1,4 +1,4 @@
-"""Lists of categories and relations: the user's own, SemCat and SemEval-2012."""
+"""Lists of categories and relations: the user's own, WordNet's, SemCat and SemEval-2012."""
 
 import os
 import re
@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from neurosem.data.errors import InputError
-from neurosem.io.files import read_text
+from neurosem.io.files import read_text, reading
+from neurosem.io.lexical import Folder, locate
 from neurosem.io.tables import MISSING, as_frame, read_rows
 
 # The subcategories of SemEval-2012 Task 2 behind the thesis's Table 6.2.
@@ -23,22 +24,38 @@ RELATIONS = {
     "object-nonattribute": "6[a-z]",
     "cause-effect": "8[a-z]",
 }
+# How many words and pairs the thesis had.
+TABLE_6_1 = {
+    "tool": 200, "animal": 734, "plant": 387, "human": 808, "communication": 2027,
+    "place": 814, "quantity": 958, "change": 3417, "emotion": 504,
+}  # fmt: skip
+TABLE_6_2 = dict(zip(RELATIONS, [178, 113, 63, 106, 58, 44, 160, 162, 69, 107], strict=True))
 _RATED_PAIR = re.compile(r'^\s*(-?[\d.]+)\s+"([^":]+):([^":]+)"', re.MULTILINE)
 
 
-def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+def read_categories(source: str | os.PathLike[str], lexical: Folder = None) -> dict[str, list[str]]:
     """Read each category's words.
 
-    ``path`` is a table with the columns ``category`` and ``word``, or a folder with a text file for
-    each category and one word a line, as SemCat's ``Categories`` is.
+    Parameters
+    ----------
+    source : "wordnet", "semcat" or path
+        ``"wordnet"`` is the nine categories of the thesis's Table 6.1, within the words that have
+        concreteness ratings. A path is a table with the columns ``category`` and ``word``, or a
+        folder with a text file for each category and one word a line.
+    lexical : path, optional
+        A folder that holds the published lists. Without it they are fetched on first use.
     """
-    path = Path(path)
-    if not path.is_dir():
+    if source == "wordnet":
+        rated = set(read_concreteness(lexical).index)
+        lists = read_categories(Path(__file__).parents[1] / "stimuli/wordnet")
+        return {name: [word for word in lists[name] if word in rated] for name in TABLE_6_1}
+    path = Path(source)
+    if source != "semcat" and not path.is_dir():
         return {
             str(name): list(rows["word"])
             for name, rows in _table(path, "category", "word").groupby("category", sort=False)
         }
-    files = sorted(path.glob("[!.]*.txt"))
+    files = locate("semcat", lexical) if source == "semcat" else sorted(path.glob("[!.]*.txt"))
     if not files:
         raise InputError(
             f"{path} has no .txt files. It needs one for each category, with one word a line."
@@ -52,34 +69,41 @@ def read_categories(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     }
 
 
-def read_relations(path: str | os.PathLike[str]) -> dict[str, list[tuple[str, str]]]:
+def read_relations(
+    source: str | os.PathLike[str] = "semeval", lexical: Folder = None
+) -> dict[str, list[tuple[str, str]]]:
     """Read each relation's pairs of words.
 
-    ``path`` is a table with the columns ``relation``, ``first`` and ``second``, or a folder with
-    SemEval-2012 Task 2's gold ratings. That gives the ten relations of the thesis's Table 6.2, with
-    the pairs rated above zero.
+    ``"semeval"`` is the ten relations of the thesis's Table 6.2: the pairs of SemEval-2012 Task 2
+    that are rated above zero. It is found as in `read_categories`, or ``source`` is its folder.
+    Otherwise ``source`` is a table with the columns ``relation``, ``first`` and ``second``.
     """
-    path = Path(path)
-    if not path.is_dir():
+    path = Path(source)
+    if source != "semeval" and not path.is_dir():
         relations = _table(path, "relation", "first", "second").groupby("relation", sort=False)
         return {
             str(name): list(zip(rows["first"], rows["second"], strict=True))
             for name, rows in relations
         }
-    found = {}
-    for name, group in RELATIONS.items():
-        files = sorted(path.rglob(f"GoldRatings-{group}.txt"), key=lambda file: file.name)
-        if not files:
-            raise InputError(
-                f"{path} has no GoldRatings-{group}.txt of SemEval-2012 Task 2, for {name}."
-            )
-        found[name] = [
+    files = locate("semeval", lexical if source == "semeval" else path)
+    return {
+        name: [
             (a, b)
             for file in files
+            if file.match(f"GoldRatings-{group}.txt")
             for score, a, b in _RATED_PAIR.findall(read_text(file))
             if float(score) > 0
         ]
-    return found
+        for name, group in RELATIONS.items()
+    }
+
+
+def read_concreteness(lexical: Folder = None) -> pd.Series:
+    """Each of 39,954 words' mean rating, from 1 (abstract) to 5 (concrete)."""
+    (path,) = locate("concreteness", lexical)
+    with reading(path, "concreteness ratings"):
+        table = pd.read_csv(path, sep="\t", index_col="Word", keep_default_na=False)
+        return table["Conc.M"].astype(float).rename("concreteness").rename_axis("word")
 
 
 def _table(path: Path, *columns: str) -> pd.DataFrame:

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from neurosem.data.errors import InputError
-from neurosem.features.embedding import as_items
+from neurosem.features.embedding import as_items, known_items
+from neurosem.io.lexical import Folder
 from neurosem.io.sites import hemispheres
-from neurosem.maps.tuning import ModelSource, Scope, TestedMaps, Tuning, check_test
+from neurosem.io.word_lists import read_concreteness
+from neurosem.maps.tuning import ModelSource, Scope, TestedMaps, Tuning, check_test, usable_lists
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,12 @@ class CategoryMaps(TestedMaps):
     """Tested maps of categories. ``counts`` has how many of each one's words were known."""
 
     counts: pd.DataFrame
+    words: Mapping[str, Sequence[str]]
+
+    def concreteness(self, lexical: Folder = None) -> dict[str, pd.Series]:
+        """The ratings of each category's words, from 1 (abstract) to 5 (concrete)."""
+        ratings = read_concreteness(lexical)
+        return {name: ratings.reindex(words).dropna() for name, words in self.words.items()}
 
     def winner(self, threshold: float = 0.01) -> NDArray[np.float64]:
         """At each site, the place of the category with the strongest response.
@@ -36,7 +44,7 @@ class CategoryMaps(TestedMaps):
         won = np.equal.outer(np.arange(len(self.value)), winner)
         table = pd.DataFrame(
             {"left": won[:, side < 0].sum(axis=1), "right": won[:, side > 0].sum(axis=1)},
-            self.counts.index,
+            pd.Index(list(self.value), name="category"),
         )
         return table.assign(
             index=(table["left"] - table["right"]) / (table["left"] + table["right"])
@@ -70,22 +78,24 @@ def category_maps(
         raise InputError("Give at least one category, as a name and its words.")
     tuning = Tuning(model, **scope)
     lists = {name: list(dict.fromkeys(as_items(words))) for name, words in categories.items()}
-    members = [tuning.vectors(words, name) for name, words in lists.items()]
+    known = {name: known_items(tuning.embedding, words) for name, words in lists.items()}
+    names = usable_lists(known, "word")
+    members = [tuning.vectors(known[name], name) for name in names]
     contrasts = np.array([each.mean(axis=0) for each in members])
     if test == "thesis":
         p = np.array([_t_across_words(each, tuning.weights) for each in members])
     else:
         everything = list(dict.fromkeys(word for words in lists.values() for word in words))
         contrasts -= (
-            tuning.vectors(everything, "these").mean(axis=0) if len(lists) > 1 else tuning.centre()
+            tuning.vectors(everything, "these").mean(axis=0) if len(names) > 1 else tuning.centre()
         )
         p = tuning.p_values(contrasts)
     counts = {
         "words": [len(each) for each in lists.values()],
-        "known": [len(each) for each in members],
+        "known": [len(each) for each in known.values()],
     }
     table = pd.DataFrame(counts, pd.Index(list(lists), name="category"))
-    return CategoryMaps(**vars(tuning.tested(list(lists), contrasts, p, test)), counts=table)
+    return CategoryMaps(**vars(tuning.tested(names, contrasts, p, test)), counts=table, words=lists)
 
 
 def _t_across_words(

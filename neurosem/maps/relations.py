@@ -9,7 +9,8 @@ import pandas as pd
 
 from neurosem.core.flips import flip_test
 from neurosem.data.errors import InputError
-from neurosem.maps.tuning import ModelSource, Scope, TestedMaps, Tuning, check_test
+from neurosem.features.embedding import known_items
+from neurosem.maps.tuning import ModelSource, Scope, TestedMaps, Tuning, check_test, usable_lists
 
 FLIPS = 100_000
 
@@ -48,11 +49,13 @@ def relation_maps(
         raise InputError(
             'Give relations as a name and its pairs, such as {"part": [("hand", "finger")]}.'
         )
-    tuning, differences = Tuning(model, **scope), []
-    for name, pairs in relations.items():
-        known = [word for pair in pairs if tuning.embedding.known(pair).all() for word in pair]
-        vectors = tuning.vectors(known, f"a whole pair of {name}")
-        differences.append(vectors[::2] - vectors[1::2])
+    tuning = Tuning(model, **scope)
+    everything = [word for pairs in relations.values() for pair in pairs for word in pair]
+    words = set(known_items(tuning.embedding, everything))
+    known = {name: [p for p in pairs if words >= set(p)] for name, pairs in relations.items()}
+    names = usable_lists(known, "whole pair")
+    vectors = [tuning.vectors([word for pair in known[name] for word in pair], name) for name in names]
+    differences = [each[::2] - each[1::2] for each in vectors]
     contrasts = np.array([each.mean(axis=0) for each in differences])
     if test == "thesis":
         seed = tuning.model.summary["method"]["seed"]
@@ -61,7 +64,7 @@ def relation_maps(
         p = tuning.p_values(contrasts)
     counts = {
         "pairs": [len(each) for each in relations.values()],
-        "known": [len(each) for each in differences],
+        "known": [len(each) for each in known.values()],
     }
     table = pd.DataFrame(counts, pd.Index(list(relations), name="relation"))
-    return RelationMaps(**vars(tuning.tested(list(relations), contrasts, p, test)), counts=table)
+    return RelationMaps(**vars(tuning.tested(names, contrasts, p, test)), counts=table)

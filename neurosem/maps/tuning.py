@@ -1,7 +1,8 @@
 """A model's weights on one embedding, as the matrix W of ``M = V W``."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -17,6 +18,9 @@ from neurosem.data.maps import Maps
 from neurosem.encoding.model import FittedBand, Model, load_model
 from neurosem.features.embedding import Embedding, as_items, known_items
 from neurosem.features.sources import load_embedding
+from neurosem.io.templates import regions_of
+
+logger = logging.getLogger(__name__)
 
 type ModelSource = Model | str | os.PathLike[str]
 
@@ -126,6 +130,16 @@ def _word_band(model: Model, name: str | None) -> FittedBand:
     return model.bands[name or names[0]]
 
 
+def usable_lists(known: Mapping[str, Sequence[Any]], item: str) -> list[str]:
+    """The names of the lists that have a known item. The others get no map."""
+    if empty := [name for name, items in known.items() if not items]:
+        message = f"The embedding knows no {item} of {', '.join(empty)}."
+        if len(empty) == len(known):
+            raise InputError(message)
+        logger.warning(message)
+    return [name for name, items in known.items() if items]
+
+
 def check_test(test: str) -> None:
     """Refuse an unknown test."""
     if test not in ("weights", "thesis"):
@@ -138,7 +152,9 @@ def word_maps(model: ModelSource, words: Sequence[str], **scope: Unpack[Scope]) 
     ``band``, ``source`` and ``threshold`` say what is mapped; see `Scope`.
     """
     tuning, words = Tuning(model, **scope), list(dict.fromkeys(as_items(words)))
-    contrasts = np.vstack([tuning.vectors([word], "these") for word in words]) - tuning.centre()
+    if unknown := [w for w, known in zip(words, tuning.embedding.known(words), strict=True) if not known]:
+        raise InputError(f"The embedding knows no word of these: {unknown[:10]}.")
+    contrasts = tuning.vectors(words, "these") - tuning.centre()
     return tuning.tested(words, contrasts, tuning.p_values(contrasts), "weights")
 
 
@@ -161,9 +177,10 @@ def preferred_words(
     vectors = tuning.vectors(list(choices), "these").astype(np.float32)
     weights = pd.DataFrame(tuning.weights.T, tuning.model.maps.to_frame().index[tuning.mapped])
     if by_region:
-        if (regions := tuning.model.sites.regions) is None:
+        if (regions := regions_of(tuning.model.sites)) is None:
             raise InputError("This model has no regions. Fit it with an atlas.")
         weights = weights.groupby(regions[tuning.mapped]).mean().rename_axis("region")
+        weights = weights.drop("", errors="ignore")
     weights = weights[weights.any(axis=1)]  # a site that left the embedding out prefers nothing
     count, ranked = min(count, len(choices)), []
     for some in np.array_split(weights.to_numpy(), len(weights) // 1024 + 1):

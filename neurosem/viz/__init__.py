@@ -1,0 +1,1 @@
+"""Flatmaps, the viewer, plots and reports."""
