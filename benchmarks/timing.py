@@ -1,8 +1,10 @@
 """What the benchmarks share. Import it first: it lets OpenBLAS pick its own best kernels."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(name, None)
@@ -29,3 +31,8 @@ def header(*cells: str) -> None:
     print()
     row(cells)
     row(["---"] * len(cells))
+
+
+def peak_memory() -> float:
+    """This process's largest resident size so far, in GB. Linux only."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6

@@ -1,3 +1,5 @@
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,18 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("NEUROSEM_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that `neurosem demo` wrote, and what it printed."""
+    from neurosem.app.cli import main
+
+    folder = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(StringIO()) as printed:
+        patch.setenv("NEUROSEM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        assert main(["demo", str(folder)]) == 0
+    return folder, printed.getvalue()
 
 
 @pytest.fixture

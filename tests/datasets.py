@@ -10,7 +10,7 @@ TR = 2.0
 AFFINE = np.array([[3.0, 0, 0, -6], [0, 3, 0, -9], [0, 0, 4, 2], [0, 0, 0, 1]])
 SHAPE = (4, 3, 2)
 WORDS = [f"w{i}" for i in range(60)]
-QUICK = {"fit": {"permutations": 200}, "delays": [4]}
+QUICK = {"fit": {"permutations": 200}, "delays": [4], "report": False}
 
 
 def story(seed, seconds=190):

@@ -1,6 +1,7 @@
 """The manual's examples run, and it names every setting."""
 
 import re
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -20,7 +21,9 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_the_python_examples_run(page, tmp_path, monkeypatch):
+def test_the_python_examples_run(page, tmp_path, monkeypatch, request):
+    if '"demo/' in page.read_text("utf-8"):
+        shutil.copytree(request.getfixturevalue("demo")[0], tmp_path / "demo")
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
 

@@ -86,8 +86,9 @@ def template(name: str) -> Cortex:
     if name == FS_LR:
         stems = ("white_MSMAll", "pial_MSMAll", "inflated_MSMAll", "flat")
         files = [[_hcp(f"S1200.{h}.{stem}.32k_fs_LR.surf.gii") for h in "LR"] for stem in stems]
-        depth = nib.Nifti2Image.from_filename(_hcp("S1200.sulc_MSMAll.32k_fs_LR.dscalar.nii"))
-        curvature = _fs_lr_vertices(np.asarray(depth.dataobj).ravel())
+        with _hcp("S1200.sulc_MSMAll.32k_fs_LR.dscalar.nii").open("rb") as file:
+            header = nib.Nifti2Header.from_fileobj(file, check=False)  # its pixdim is zero
+            curvature = _fs_lr_vertices(header.data_from_fileobj(file).ravel())
     else:
         *files, depths = (
             [_nilearn(f"{stem}_{side}.gii.gz") for side in ("left", "right")]

@@ -134,7 +134,7 @@ def _legend(ax: Any, painting: Painting, width: float) -> None:
         ax.legend(
             [Patch(color=colour) for _, colour in key],
             [plain(name) for name, _ in key],
-            ncols=max(1, int(width * 12 / (max(len(name[:70]) for name, _ in key) + 6))),
+            ncols=max(1, int(width * 14 / (max(len(name[:70]) for name, _ in key) + 6))),
             loc="center",
             bbox_to_anchor=(0.5, -0.6),
             frameon=False,

@@ -2,14 +2,14 @@
 // Users' text only ever goes into textContent.
 "use strict";
 
-$(async () => {
+async function addPanel() {
   const groups = await (await fetch("neurosem.json")).json();
   const add = (parent, tag, properties = {}) =>
     parent.appendChild(Object.assign(document.createElement(tag), properties));
 
   add(document.head, "style", { textContent: `
     #dataopts { display: none !important }
-    #panel { position: fixed; top: 10px; left: 10px; width: 270px; z-index: 2000; padding: 10px;
+    #panel { position: fixed; top: 10px; left: 10px; width: 270px; z-index: 2000; text-align: left; padding: 10px;
              background: #181818e0; color: #eee; border-radius: 6px; font: 14px/1.4 sans-serif }
     #panel select, #panel input { width: 100%; box-sizing: border-box; margin-bottom: 6px;
                                   font: inherit }
@@ -38,6 +38,7 @@ $(async () => {
   function unfold(mix) {
     viewer.setMix(mix);
     if (mix === 1) viewer.fitFlatView();
+    else viewer.controls.setRadius(300);
     viewer.schedule();
   }
 
@@ -58,8 +59,9 @@ $(async () => {
     })());
   }
 
-  function showMap() {
+  async function showMap() {
     const { group, map } = current();
+    await viewer.dataviews[map.name].loaded;
     viewer.setData(map.name);
     key.textContent = map.label;
     for (const [name, colour] of map.key) {
@@ -94,11 +96,13 @@ $(async () => {
       const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result) });
       reader.readAsDataURL(npy(values));
     });
-    viewer.addData({
+    const [view] = dataset.fromJSON({
       data: { [name]: { name, subject: group.subject, split: left, frames: 1, raw: false, min: -max, max } },
       images: { [name]: [url] },
       views: [{ name, data: [name], cmap: ["RdBu_r"], vmin: [-max], vmax: [max], attrs: {}, desc: "" }],
     });
+    await view.loaded; // shown any sooner, it would get the last map's numbers
+    viewer.addData(view);
     key.textContent = `Predicted response to “${words[word]}”, not tested`;
   }
 
@@ -127,5 +131,8 @@ $(async () => {
   for (const kind of ["keydown", "keypress", "keyup"]) {
     panel.addEventListener(kind, (event) => event.stopPropagation()); // pycortex's shortcuts
   }
-  viewer.loaded.done(showMap);
-});
+  viewer.renderer.setClearColor(0x4a4f57, 1);
+  viewer.loaded.done(() => showMap());
+}
+
+$(() => addPanel());

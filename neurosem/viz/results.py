@@ -39,7 +39,7 @@ def model_paintings(model: Model) -> list[Painting]:
         evidence = passing(-np.log10(maps["q"]), maps["q"])
         limits = -np.log10(SIGNIFICANT), np.fmax.reduce(evidence, initial=3)
         title = f"Predicted sites, q ≤ {SIGNIFICANT}"
-        paintings.append(Painting(evidence, title, "\N{MINUS SIGN}log₁₀ q", "autumn", limits))
+        paintings.append(Painting(evidence, title, "\N{MINUS SIGN}log₁₀ q", "plasma", limits))
         if "gain" in maps:
             title = f"Gain over the baseline, q ≤ {SIGNIFICANT}"
             paintings.append(score_painting(passing(maps["gain"], maps["gainq"]), title, "gain in r"))

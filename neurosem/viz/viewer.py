@@ -79,7 +79,7 @@ def _stage(
     if painting.is_continuous:
         cmap, *limits = painting.scale()
         views[name] |= {"cmap": cmap, "limits": limits}
-        values = np.append(painting.values, np.nan).astype(np.float32)[site]
+        values = np.where(site < 0, np.nan, painting.values[site]).astype(np.float32)
     else:
         values = painting.rgba()[site]
     np.save(work / f"{name}.npy", values)
