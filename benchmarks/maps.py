@@ -38,10 +38,14 @@ def simulate(folder: Path, lexical: str) -> None:
     noise = np.tile(0.5 ** np.arange(42, dtype=np.float32)[:, None], SITES)
     evidence = Evidence(x, np.arange(SAMPLES) // 550, 300 * weights, noise)
     penalty = 10 ** rng.uniform(1, 7, SITES)
-    fitted = FittedBand(band.description, band.fingerprint, weights[None], np.ones((1, DIMS)), penalty, evidence)
+    fitted = FittedBand(
+        band.description, band.fingerprint, weights[None], np.ones((1, DIMS)), penalty, evidence
+    )
     maps = ns.Maps(standard_sites(SITES), {"r": rng.random(SITES), "q": np.zeros(SITES)})
     summary = {"method": {"fdr": "bh", "seed": 0}}
-    ns.Model({"v": fitted}, Timing(), maps, np.zeros(1), 0.72, summary, sorted(words)).save(folder / "m.h5")
+    ns.Model({"v": fitted}, Timing(), maps, np.zeros(1), 0.72, summary, sorted(words)).save(
+        folder / "m.h5"
+    )
 
 
 def analyses(path: Path, lexical: str, test: str) -> None:
@@ -57,7 +61,7 @@ def flips(share: float) -> None:
     rng = np.random.default_rng(0)
     pairs, weights = (rng.standard_normal(s, np.float32) for s in ((178, DIMS), (DIMS, 10_000)))
     pairs[:, 0] += 1
-    weights[0] = 100 * (rng.random(10_000) < share)
+    weights[0] = rng.uniform(5, 20, 10_000) * (rng.random(10_000) < share)  # z from 3.7 to 8
 
     def loop():
         values, count = pairs @ weights, 0
@@ -90,7 +94,14 @@ def flatmaps(folder: Path) -> None:
     for path in (None, folder / "a.png"):
         ours = timed(lambda path=path: [bool(ns.plot_map(each, None, path)) for each in maps], 2)[0]
         peer = timed(lambda path=path: theirs(path), 2)[0]
-        row(["as PNG files" if path else "as figures", f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.1f}"])
+        row(
+            [
+                "as PNG files" if path else "as figures",
+                f"{ours:.1f}",
+                f"{peer:.1f}",
+                f"{peer / ours:.1f}",
+            ]
+        )
 
 
 if __name__ == "__main__":

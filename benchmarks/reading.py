@@ -8,7 +8,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from timing import header, row, timed  # isort: skip
+from timing import header, peak_memory, row, timed  # isort: skip
 
 import nibabel as nib
 import numpy as np
@@ -57,8 +57,7 @@ def theirs(root: Path) -> np.ndarray:
 
 def measure(reader, root: Path) -> tuple[float, float, np.ndarray]:
     seconds, some = timed(lambda: reader(root)[:, ::500].copy(), repeats=2, patience=60)
-    status = Path("/proc/self/status").read_text()
-    return seconds, int(status.split("VmHWM:")[1].split()[0]) / 1e6, some
+    return seconds, peak_memory(), some
 
 
 if __name__ == "__main__":

@@ -18,11 +18,11 @@ from neurosem.io.bids import read_json
 from neurosem.maps.axes import axis_maps
 from neurosem.maps.categories import category_maps
 from neurosem.maps.relations import relation_maps
-from neurosem.maps.tuning import word_maps
+from neurosem.maps.tuning import TestedMaps, word_maps
 from neurosem.viz.brains import Brain
 from neurosem.viz.figures import save
 from neurosem.viz.painting import Painting
-from neurosem.viz.results import SIGNIFICANT, model_paintings, summary_painting, tested_paintings
+from neurosem.viz.results import SIGNIFICANT, model_paintings, paintings_of, summary_painting
 
 _WORDS = ["otter", "harbour"]
 
@@ -35,14 +35,21 @@ def demo(
     description = bids / "dataset_description.json"
     ours = description.exists() and read_json(description).get("Name") == NAME
     if bids.is_dir() and any(bids.iterdir()) and not ours:
-        raise InputError(f"{bids} holds something other than the demo. Give the demo another folder.")
+        raise InputError(
+            f"{bids} holds something other than the demo. Give the demo another folder."
+        )
     for earlier in bids.glob("sub-0[1-3]/func/*_task-story?_space-*_bold.*"):
         earlier.unlink()
     truth = simulate(bids)
     done = run(bids, results, "group", features=["word-rate", truth.vectors], progress=progress)
     path = done.models["group"]
     make_maps(
-        path, categories=truth.categories, relations=truth.relations, words=_WORDS, axes=3, formats=[]
+        path,
+        categories=truth.categories,
+        relations=truth.relations,
+        words=_WORDS,
+        axes=3,
+        formats=[],
     )
     model = load_model(path)
     brain = Brain(model.sites)
@@ -73,15 +80,16 @@ def _comparisons(model: Model, truth: Truth) -> Iterator[tuple[str, list[Paintin
     words = [word for each in truth.categories.values() for word in each]
     strength = Painting(exact.maps["r"], "Strength of tuning", "arbitrary units")
     yield "score", _paired([strength], model_paintings(model)[:1])
-    for kind, (planted, found) in {
+    kinds: dict[str, list[TestedMaps]] = {
         "word": [word_maps(each, _WORDS) for each in (exact, model)],
         "category": [category_maps(each, truth.categories) for each in (exact, model)],
         "relation": [relation_maps(each, truth.relations) for each in (exact, model)],
         "axis": [axis_maps(each, words) for each in (exact, model)],
-    }.items():
-        truths = tested_paintings(planted, 1)
+    }
+    for kind, (planted, found) in kinds.items():
+        truths = paintings_of(planted, 1)
         truths = truths if kind == "axis" else [replace(t, label="true response") for t in truths]
-        yield kind, _paired(truths, tested_paintings(found))
+        yield kind, _paired(truths, paintings_of(found))
         if (summary := summary_painting(found)) and (true := summary_painting(planted)):
             if kind == "category":
                 true = replace(true, values=np.where(tuned, truth.preferred, np.nan))

@@ -32,7 +32,16 @@ from neurosem.viz.results import SIGNIFICANT
 RECORD_VERSION = 1
 _LIBRARIES = ("torch", "numpy", "scipy", "pandas", "nibabel", "nilearn", "transformers")
 # BIDS has no suffixes for these yet.
-_IGNORED = ("*_statmap.*", "*_model.h5", "*_provenance.json", "*_config.toml", "*_set-*", "*_report.html", "scores.tsv", GROUP)
+_IGNORED = (
+    "*_statmap.*",
+    "*_model.h5",
+    "*_provenance.json",
+    "*_config.toml",
+    "*_set-*",
+    "*_report.html",
+    "scores.tsv",
+    GROUP,
+)
 _SUBJECTS = "sub-*/func"
 _MAPS = {
     "r": "Pearson r between prediction and held-out data, averaged over folds.",
@@ -49,7 +58,11 @@ _MAPS = {
 
 def settings_of(config: Config) -> dict[str, Any]:
     """The settings that can change a result."""
-    return {key: value for key, value in config.plain().items() if key not in ("name", "resources", "report")}
+    return {
+        key: value
+        for key, value in config.plain().items()
+        if key not in ("name", "resources", "report")
+    }
 
 
 def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
@@ -268,7 +281,9 @@ def write_maps(
     for stat, values in maps.items():
         sidecar = {"Description": descriptions[stat], **about}
         if getattr(geometry := sites.geometry, "subject", ""):
-            sidecar["Pycortex"] = {k: getattr(geometry, k) for k in ("subject", "transform", "mask")}
+            sidecar["Pycortex"] = {
+                k: getattr(geometry, k) for k in ("subject", "transform", "mask")
+            }
         for path in write_map(folder, {**entities, "stat": stat}, sites, values):
             _write_json(path.with_name(path.name.partition(".")[0] + ".json"), sidecar)
 

@@ -28,7 +28,7 @@ from neurosem.viz.brains import Brain
 from neurosem.viz.charts import category_chart
 from neurosem.viz.figures import FORMATS, save
 from neurosem.viz.painting import save_paintings
-from neurosem.viz.results import summary_painting, tested_paintings
+from neurosem.viz.results import paintings_of, summary_painting
 
 logger = logging.getLogger(__name__)
 
@@ -85,23 +85,33 @@ def make_maps(
     paths = _embedding_models(Path(out_dir).expanduser())
     if not (categories or relations or words or axes):
         categories, relations, axes = "wordnet", "semeval", 3
-    lists, pairs = (
-        given if isinstance(given, Mapping) or given is None else read(given, lexical)
-        for given, read in ((categories, read_categories), (relations, read_relations))
+    lists = (
+        categories
+        if isinstance(categories, Mapping | None)
+        else read_categories(categories, lexical)
+    )
+    pairs = (
+        relations if isinstance(relations, Mapping | None) else read_relations(relations, lexical)
     )
     rows, thesis = [], "Thesis" * (test == "thesis")
     for path in progress(paths, "Maps"):
         model = load_model(path)
         made: dict[tuple[str, str], TestedMaps] = {}
         if lists:
-            made["category", _name(categories) + thesis] = category_maps(model, lists, test=test, **scope)
+            made["category", _name(categories) + thesis] = category_maps(
+                model, lists, test=test, **scope
+            )
         if pairs:
-            made["relation", _name(relations) + thesis] = relation_maps(model, pairs, test=test, **scope)
+            made["relation", _name(relations) + thesis] = relation_maps(
+                model, pairs, test=test, **scope
+            )
         if words:
             made["word", _name(list(words))] = word_maps(model, words, **scope)
         if axes:
             listed = [word for each in lists.values() for word in each] if lists else None
-            made["axis", _name(categories) if lists else "story"] = axis_maps(model, listed, axes, **scope)
+            made["axis", _name(categories) if lists else "story"] = axis_maps(
+                model, listed, axes, **scope
+            )
         brain, band = Brain(model.sites, view), scope.get("band")
         for (kind, name), maps in made.items():
             label = kind + _label(name, True) + _label(band or "", True)
@@ -109,12 +119,18 @@ def make_maps(
             if kind == "axis":
                 tables["words"] = preferred_words(model, **scope)
             ratings = None
-            if isinstance(maps, CategoryMaps) and (lexical or isinstance(categories, str) and categories == "wordnet"):
+            if isinstance(maps, CategoryMaps) and (
+                lexical or (isinstance(categories, str) and categories == "wordnet")
+            ):
                 ratings = maps.concreteness(lexical)
-                tables["summary"]["concreteness"] = pd.Series({k: r.median() for k, r in ratings.items()})
+                tables["summary"]["concreteness"] = pd.Series(
+                    {k: r.median() for k, r in ratings.items()}
+                )
             figures = _figures(maps, brain, ratings) if formats else iter(())
             _write(path, label, maps, tables, figures, formats)
-            rows.append(tables["summary"].assign(model=path.name.removesuffix("_model.h5"), set=label))
+            rows.append(
+                tables["summary"].assign(model=path.name.removesuffix("_model.h5"), set=label)
+            )
     columns = ["model", "set", "map", "items", "known", "thesis", "n_significant"]
     table = pd.concat(rows).reset_index().reindex(columns=columns)
     return table.astype(dict.fromkeys(columns[3:], "Int64"))
@@ -141,8 +157,12 @@ def _name(source: Lists | list[str]) -> str:
 def _label(name: str, capital: bool = False) -> str:
     """A name as a BIDS label. One that would lose letters gets a code, to keep it apart."""
     words = re.findall("[A-Za-z0-9]+", name)
-    label = "".join(word[0].upper() + word[1:] if capital or i else word for i, word in enumerate(words))
-    return label[:40] + digest(name)[:6] * (len(label) > 40 or not name.isascii() or bool(name) > bool(label))
+    label = "".join(
+        word[0].upper() + word[1:] if capital or i else word for i, word in enumerate(words)
+    )
+    return label[:40] + digest(name)[:6] * (
+        len(label) > 40 or not name.isascii() or bool(name) > bool(label)
+    )
 
 
 def _labels(names: Sequence[str]) -> list[str]:
@@ -174,7 +194,7 @@ def _tables(
 def _figures(
     maps: TestedMaps, brain: Brain, ratings: Mapping[str, pd.Series] | None
 ) -> Iterator[tuple[str, Figure]]:
-    paintings = tested_paintings(maps)
+    paintings = paintings_of(maps)
     for start in range(0, len(paintings), _A_PAGE):
         yield f"page{start // _A_PAGE + 1}", brain.figure(paintings[start : start + _A_PAGE])
     if summary := summary_painting(maps):
@@ -201,10 +221,14 @@ def _write(
         for name, contrast in zip(names, _labels(names), strict=True):
             stats = {"effect": maps.value[name], "p": maps.p[name], "q": maps.q[name]}
             about = {"Name": name, "Test": maps.test}
-            write_maps(draft, entities | space | {"contrast": contrast}, sites, stats, _STATS, about)
+            write_maps(
+                draft, entities | space | {"contrast": contrast}, sites, stats, _STATS, about
+            )
         if summary and isinstance(maps, CategoryMaps):
-            write_maps(draft, entities | space, sites, {"winner": summary.values}, _STATS, {"Names": names})
-        paintings = tested_paintings(maps) + ([summary] if summary else [])
+            write_maps(
+                draft, entities | space, sites, {"winner": summary.values}, _STATS, {"Names": names}
+            )
+        paintings = paintings_of(maps) + ([summary] if summary else [])
         save_paintings(draft / file_name(entities, "maps", ".h5"), sites, paintings)
         for suffix, table in tables.items():
             write_table(draft / file_name(entities, suffix, ".tsv"), table.reset_index())

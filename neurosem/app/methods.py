@@ -66,7 +66,9 @@ def _features(model: Model) -> str:
 
 def _fit(model: Model, config: Config) -> str:
     summary, folds = model.summary, model.summary["method"]["n_folds"]
-    units = "whole stimuli" if summary["n_stimuli"] - len(config.fit.test) > 1 else "stretches of time"
+    units = (
+        "whole stimuli" if summary["n_stimuli"] - len(config.fit.test) > 1 else "stretches of time"
+    )
     protocol = summary["method"]["protocol"]
     scoring = {
         "nested": f"Pearson's r was computed within each of {folds} held-out folds of {units} and "
@@ -93,7 +95,9 @@ def _test(model: Model) -> str:
     method, baseline = model.summary["method"], model.summary["baseline"]
     if not method["permutations"]:
         return "Scores were not tested."
-    widened = f", and its null was widened by up to {method['widening']:.2f}" * (method["widening"] > 1)
+    widened = f", and its null was widened by up to {method['widening']:.2f}" * (
+        method["widening"] > 1
+    )
     text = (
         f"The one-sided test used up to {method['permutations']:,} permutations of "
         f"{method['block']:.3g} s blocks (seed {method['seed']}){widened}. The false discovery "

@@ -29,7 +29,9 @@ def export_viewer(out_dir: str | os.PathLike[str], target: str | os.PathLike[str
         title = path.stem.rpartition("_")[0]
         if path.name.endswith("_maps.h5"):
             beside = path.with_name(f"{title.partition('_set-')[0]}_model.h5")
-            exhibits.append(viewer.Exhibit(title, *load_paintings(path), beside if beside.is_file() else None))
+            exhibits.append(
+                viewer.Exhibit(title, *load_paintings(path), beside if beside.is_file() else None)
+            )
         else:
             model = load_model(path)
             exhibits.append(viewer.Exhibit(title, model.sites, model_paintings(model), path))

@@ -162,7 +162,9 @@ def run(
         return section([Heading(f"Subject {job.subject}" if job.subject else "Group", 2), *blocks])
 
     if analysis.config.report:
-        head = section([(scores.drop(columns="analysis"), f"Scores on {analysis.dataset.root.name}.")])
+        head = section(
+            [(scores.drop(columns="analysis"), f"Scores on {analysis.dataset.root.name}.")]
+        )
         report = derivatives.report(progress(analysis.jobs, "Report"), draw, head)
     return Results(scores[scores["subject"].isin(models)].reset_index(drop=True), models, report)
 

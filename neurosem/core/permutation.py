@@ -22,7 +22,7 @@ from neurosem.core.widening import Widening
 
 FIRST_DRAWS = 5000  # every site takes these; they also give the family-wise null
 STOP = 0.02  # a site whose p is above this after the first draws takes no more
-_POOL = 2048
+POOL = 2048
 _GROUPS = 4
 _TIE = 1e-4  # permutations this close to the observed score count as reaching it
 _FLAT = 1e-6  # a null narrower than this, in units of r, is rounding error
@@ -61,13 +61,13 @@ class BlockNull:
         offsets = np.cumsum([0, *(k * k for k in self.sizes)])
         orders = []
         for k, offset in zip(self.sizes, offsets, strict=False):
-            order = np.tile(np.arange(k), (_POOL if pooled else draws, 1))
+            order = np.tile(np.arange(k), (POOL if pooled else draws, 1))
             order[pooled:] = rng.permuted(order[pooled:], axis=1)  # a pool starts with the identity
             orders.append(offset + k * np.arange(k) + order)
         groups = min(_GROUPS, len(orders)) if pooled else 0
         pools = [np.hstack(orders[group::groups]) for group in range(groups)]
-        picks = rng.integers(_POOL, size=(draws, groups))
-        picks = orders[0] if len(orders) == 1 else picks + _POOL * np.arange(groups)
+        picks = rng.integers(POOL, size=(draws, groups))
+        picks = orders[0] if len(orders) == 1 else picks + POOL * np.arange(groups)
         self._pools = [torch.as_tensor(pool, dtype=torch.int32, device=device) for pool in pools]
         self._picks = torch.as_tensor(picks, dtype=torch.int32, device=device)
         self.table_rows = int(offsets[-1])

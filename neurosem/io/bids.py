@@ -16,7 +16,20 @@ from bids2table import parse_bids_entities
 from neurosem.data.errors import InputError
 from neurosem.io.files import read_text, reading
 
-_ORDER = ("sub", "ses", "task", "acq", "hemi", "space", "res", "den", "desc", "set", "contrast", "stat")
+_ORDER = (
+    "sub",
+    "ses",
+    "task",
+    "acq",
+    "hemi",
+    "space",
+    "res",
+    "den",
+    "desc",
+    "set",
+    "contrast",
+    "stat",
+)
 _FIELD = re.compile(r"\{(\w+)\}")
 
 

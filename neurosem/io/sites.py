@@ -192,6 +192,9 @@ def sites_to_tree(sites: Sites) -> dict[str, Any]:
 
 def sites_from_tree(tree: Mapping[str, Any]) -> Sites:
     """What `sites_to_tree` was given."""
-    fields, kinds = with_tuples(tree), {each.__name__: each for each in get_args(Geometry.__value__)}
+    fields, kinds = (
+        with_tuples(tree),
+        {each.__name__: each for each in get_args(Geometry.__value__)},
+    )
     fields["geometry"] = kinds[fields.pop("kind")](**with_tuples(fields["geometry"]))
     return Sites(**fields)

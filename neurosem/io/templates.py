@@ -64,7 +64,9 @@ def _hcp(name: str) -> Path:
 
 
 def _nilearn(name: str) -> Path:
-    return Path(str(distribution("nilearn").locate_file(f"nilearn/datasets/data/fsaverage5/{name}")))
+    return Path(
+        str(distribution("nilearn").locate_file(f"nilearn/datasets/data/fsaverage5/{name}"))
+    )
 
 
 def hcp_vertices() -> Indices:

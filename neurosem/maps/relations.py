@@ -54,7 +54,9 @@ def relation_maps(
     words = set(known_items(tuning.embedding, everything))
     known = {name: [p for p in pairs if words >= set(p)] for name, pairs in relations.items()}
     names = usable_lists(known, "whole pair")
-    vectors = [tuning.vectors([word for pair in known[name] for word in pair], name) for name in names]
+    vectors = [
+        tuning.vectors([word for pair in known[name] for word in pair], name) for name in names
+    ]
     differences = [each[::2] - each[1::2] for each in vectors]
     contrasts = np.array([each.mean(axis=0) for each in differences])
     if test == "thesis":

@@ -152,7 +152,9 @@ def word_maps(model: ModelSource, words: Sequence[str], **scope: Unpack[Scope]) 
     ``band``, ``source`` and ``threshold`` say what is mapped; see `Scope`.
     """
     tuning, words = Tuning(model, **scope), list(dict.fromkeys(as_items(words)))
-    if unknown := [w for w, known in zip(words, tuning.embedding.known(words), strict=True) if not known]:
+    if unknown := [
+        w for w, known in zip(words, tuning.embedding.known(words), strict=True) if not known
+    ]:
         raise InputError(f"The embedding knows no word of these: {unknown[:10]}.")
     contrasts = tuning.vectors(words, "these") - tuning.centre()
     return tuning.tested(words, contrasts, tuning.p_values(contrasts), "weights")

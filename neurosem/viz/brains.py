@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from neurosem.data.errors import InputError
 from neurosem.data.sites import Sites, Surface, Volume
 from neurosem.io.templates import ATLASES, FS_LR, VERTICES, Cortex, Indices, atlas, hcp_vertices
 from neurosem.viz import layouts
-from neurosem.viz.figures import plain, save
+from neurosem.viz.figures import plain, save, show
 from neurosem.viz.painting import Painting
 from neurosem.viz.sheets import Sheet, sheet
 from neurosem.viz.subjects import place
@@ -62,7 +62,9 @@ class Brain:
     def _borders(self) -> Outline | None:
         assert self.placed is not None
         (cortex, site), name = self.placed, self.outlines
-        if name not in (None, "auto", *ATLASES) or (name in ATLASES and cortex.name not in VERTICES):
+        if name not in (None, "auto", *ATLASES) or (
+            name in ATLASES and cortex.name not in VERTICES
+        ):
             raise InputError(
                 f"outlines must be 'auto', None or, on a standard cortex, one of {list(ATLASES)}."
             )
@@ -77,19 +79,20 @@ class Brain:
     def draw(self, ax: Any, painting: Painting) -> None:
         """Draw the map alone."""
         if len(painting.values) != len(self.sites):
-            raise InputError(f"There are {len(painting.values)} values for {len(self.sites)} sites.")
+            raise InputError(
+                f"There are {len(painting.values)} values for {len(self.sites)} sites."
+            )
         if self.chosen not in _SURFACES:
             getattr(layouts, self.chosen)(ax, self.sites, painting)
             return
         assert self.placed is not None
-        ax.imshow(self._sheet.paint(painting.rgba()[self.placed[1]]), interpolation="antialiased")
+        show(ax, self._sheet.paint(painting.rgba()[self.placed[1]]))
         if self._borders is not None:
             width = 0.1 + 0.022 * ax.bbox.width / ax.figure.dpi
             style = {"ec": "white", "lw": width, "capstyle": "round", "alpha": 0.8}
-            ax.add_artist(PathPatch(self._borders, fill=False, snap=False, **style))  # type: ignore[arg-type]
+            ax.add_artist(PathPatch(self._borders, fill=False, snap=False, **style))
         for x, side in ((0.0, "L"), (0.985, "R")):
             ax.text(x, 0.02, side, transform=ax.transAxes, color="0.35")
-        ax.set_axis_off()
 
     def figure(self, paintings: Sequence[Painting], columns: int = 2) -> Figure:
         """The maps in rows of ``columns``, each with its title and its legend."""
@@ -101,7 +104,11 @@ class Brain:
         else:
             width, margin = 6.0, 0.1 + 1.6 * (self.chosen == "bars")
             height = layouts.height(self.chosen, self.sites, width)
-        below = _LEGEND + 0.35 * (self.chosen == "bars") + 0.2 * any(len(p.names) > 10 for p in paintings)
+        below = (
+            _LEGEND
+            + 0.35 * (self.chosen == "bars")
+            + 0.2 * any(len(p.names) > 10 for p in paintings)
+        )
         cell = np.array([width, _TITLE + height + below])
         figure = Figure(tuple(cell * [columns, rows]), dpi=_DPI)
         for index, painting in enumerate(paintings):
@@ -183,13 +190,17 @@ def plot_map(
     if where is not None:
         shown[~np.asarray(where, bool)] = np.nan
     style |= {key: tuple(style[key]) for key in ("limits", "names") if key in style}
-    brain = Brain(standard_sites(len(shown)) if sites is None else sites, view, outlines)
+    brain = _brain(standard_sites(len(shown)) if sites is None else sites, view, outlines)
     figure = brain.figure([Painting(shown, **style)])
     if path is not None:
         save(figure, path)
     return figure
 
 
+_brain = lru_cache(maxsize=4)(Brain)  # a script draws many maps of the same sites
+
+
+@cache
 def standard_sites(count: int) -> Sites:
     """The standard surface that has this many sites."""
     half = VERTICES[FS_LR]
@@ -197,5 +208,7 @@ def standard_sites(count: int) -> Sites:
         index = np.arange(count) if count == 2 * half else hcp_vertices()
         return Sites(Surface((half, half)), index, space="fsLR")
     if count not in (20484, 81924, 327684):
-        raise InputError(f"No standard surface has {count} sites in both hemispheres. Give `sites`.")
+        raise InputError(
+            f"No standard surface has {count} sites in both hemispheres. Give `sites`."
+        )
     return Sites(Surface((count // 2,) * 2), np.arange(count), space="fsaverage")

@@ -74,7 +74,12 @@ def viewer(store: Path, work: str, target: str) -> None:
             views[name] = cortex.VertexRGB(*rgb, subject, alpha=alpha)
         else:
             views[name] = cortex.Vertex(values, subject, view["cmap"], *view["limits"])
-    for name in {"RdBu_r", "inferno", "viridis", *(getattr(v, "cmap", "gray") for v in views.values())}:
+    for name in {
+        "RdBu_r",
+        "inferno",
+        "viridis",
+        *(getattr(v, "cmap", "gray") for v in views.values()),
+    }:
         colours = colormaps[name](np.linspace(0, 1, 256)[None], bytes=True)
         Image.fromarray(colours).save(folder / f"{name}.png")
     cortex.options.config.set("webgl", "colormaps", work)

@@ -37,7 +37,9 @@ def course_chart(courses: Courses, tr: float, count: int = 6) -> Figure:
     """Measured against predicted responses in the best regions (Figures 6.4 and 6.6)."""
     figure, axes = grid(min(count, len(courses.names)), 2, (5.2, 1.5), sharex=True)
     for index, ax in enumerate(axes):
-        pair = [each[:, index] - each[:, index].mean() for each in (courses.measured, courses.predicted)]
+        pair = [
+            each[:, index] - each[:, index].mean() for each in (courses.measured, courses.predicted)
+        ]
         measured, predicted = (each / (each.std() or 1) for each in pair)
         time = tr * np.arange(len(measured))
         ax.plot(time, measured, color=BLUE, lw=0.9, label="measured")

@@ -5,7 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.transforms import IdentityTransform
+from PIL import Image
 
 from neurosem.data.errors import InputError
 from neurosem.io.files import replacing
@@ -42,6 +46,28 @@ def grid(
     for ax in axes[count:]:
         ax.remove()
     return figure, axes[:count]
+
+
+class _Picture(AxesImage):
+    """Scaled by Pillow, which is several times as quick as Matplotlib."""
+
+    def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
+        box = self.get_window_extent(renderer)
+        size = np.maximum(1, np.abs(np.multiply(box.size, magnification)).round().astype(int))
+        scaled = Image.fromarray(np.asarray(self.get_array())[::-1, :, :3]).resize(
+            size.tolist(), Image.Resampling.BILINEAR
+        )
+        return np.array(scaled.convert("RGBA")), box.xmin, box.ymin, IdentityTransform()
+
+
+def show(ax: Any, picture: Any) -> None:
+    """Fill the axes with an opaque picture (height, width, colours) of bytes."""
+    image = _Picture(ax)
+    image.set_data(picture)
+    image.set_extent(image.get_extent())
+    ax.add_image(image)
+    ax.set_aspect("equal")
+    ax.set_axis_off()
 
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:

@@ -63,7 +63,14 @@ def grid(ax: Any, sites: Sites, painting: Painting) -> None:
     size = min(9, 560 / columns / max(5, *(len(name[:20]) for name in sites.names)))
     for index, name in enumerate(sites.names):
         ink = "black" if colours[index, :3] @ [0.3, 0.6, 0.1] > 130 else "white"
-        ax.text(*divmod(index, columns)[::-1], plain(name[:20]), ha="center", va="center", size=size, c=ink)
+        ax.text(
+            *divmod(index, columns)[::-1],
+            plain(name[:20]),
+            ha="center",
+            va="center",
+            size=size,
+            c=ink,
+        )
 
 
 def _show(ax: Any, numbers: Indices, painting: Painting, aspect: float) -> Any:
@@ -75,7 +82,9 @@ def _show(ax: Any, numbers: Indices, painting: Painting, aspect: float) -> Any:
 
 
 def _tiles(count: int) -> Indices:
-    columns = min(count, 8 if count <= 64 else 16 if count <= _NAMED_TILES else int(1.4 * count**0.5))
+    columns = min(
+        count, 8 if count <= 64 else 16 if count <= _NAMED_TILES else int(1.4 * count**0.5)
+    )
     return np.append(np.arange(count), np.full(-count % columns, -1)).reshape(-1, columns)
 
 

@@ -73,7 +73,7 @@ class Painting:
             return list(zip(self.names, ["#ff0000", "#00c000", "#0000ff"], strict=False))
         present = self.values[np.isfinite(self.values)].astype(int)
         counts, shades = np.bincount(present, minlength=len(self.names)), palette(len(self.names))
-        largest = sorted(np.argsort(-counts, kind="stable")[:20])
+        largest = sorted(np.argsort(-counts, kind="stable")[:20].tolist())
         return [(self.names[i], colors.to_hex(shades[i])) for i in largest]
 
 
@@ -90,7 +90,9 @@ def save_paintings(path: Path, sites: Sites, paintings: Sequence[Painting]) -> N
     """Write paintings for the viewer."""
     tree: dict[str, Any] = {str(i): asdict(each) for i, each in enumerate(paintings)}
     for each in tree.values():
-        each.update(values=each["values"].astype(np.float32), limits=list(map(float, each["limits"])))
+        each.update(
+            values=each["values"].astype(np.float32), limits=list(map(float, each["limits"]))
+        )
     write_tree(path, "maps file", FORMAT_VERSION, {"sites": sites_to_tree(sites), "maps": tree})
 
 

@@ -37,22 +37,24 @@ def model_paintings(model: Model) -> list[Painting]:
     paintings = [score_painting(maps["r"], "Prediction accuracy")]
     if model.summary["method"]["permutations"]:
         evidence = passing(-np.log10(maps["q"]), maps["q"])
-        limits = -np.log10(SIGNIFICANT), np.fmax.reduce(evidence, initial=3)
+        limits = -float(np.log10(SIGNIFICANT)), float(np.fmax.reduce(evidence, initial=3))
         title = f"Predicted sites, q ≤ {SIGNIFICANT}"
         paintings.append(Painting(evidence, title, "\N{MINUS SIGN}log₁₀ q", "plasma", limits))
         if "gain" in maps:
             title = f"Gain over the baseline, q ≤ {SIGNIFICANT}"
-            paintings.append(score_painting(passing(maps["gain"], maps["gainq"]), title, "gain in r"))
+            paintings.append(
+                score_painting(passing(maps["gain"], maps["gainq"]), title, "gain in r")
+            )
     return paintings
 
 
-def tested_paintings(maps: TestedMaps, level: float | None = None) -> list[Painting]:
+def paintings_of(maps: TestedMaps, level: float | None = None) -> list[Painting]:
     """A painting of each map where q ≤ ``level``, all on one scale. Axes are drawn from -1 to 1."""
     if isinstance(maps, AxisMaps):
         return [_axis(maps, name, level or 1) for name in maps.value]
     level = level or (CATEGORY_Q if isinstance(maps, CategoryMaps) else SIGNIFICANT)
     shown = {name: passing(value, maps.q[name], level) for name, value in maps.value.items()}
-    most = max(np.fmax.reduce(np.abs(each), initial=1e-30) for each in shown.values())
+    most = max(float(np.fmax.reduce(np.abs(each), initial=1e-30)) for each in shown.values())
     label = f"predicted response, q ≤ {level:g}"
     return [Painting(each, name, label, "RdBu_r", (-most, most)) for name, each in shown.items()]
 
@@ -93,7 +95,7 @@ def plot_maps(
         sites, paintings = result.sites, model_paintings(result)
     else:
         sites, summary = result.value.sites, summary_painting(result)
-        paintings = tested_paintings(result, q) + ([summary] if summary else [])
+        paintings = paintings_of(result, q) + ([summary] if summary else [])
     paintings = [replace(each, cmap=cmap or each.cmap) for each in paintings]
     figure = Brain(sites, view, outlines).figure(paintings, columns)
     if path is not None:

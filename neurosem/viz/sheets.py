@@ -45,7 +45,9 @@ class Sheet:
     def _blur(self) -> ImageFilter.BoxBlur:
         """As wide as a vertex's cell, which makes nearest neighbours a linear interpolation."""
         cells = np.count_nonzero(np.bincount(self.vertex.ravel() + 1))
-        return ImageFilter.BoxBlur(max(0.0, float((self.vertex >= 0).sum() / cells) ** 0.5 / 2 - 0.5))
+        return ImageFilter.BoxBlur(
+            max(0.0, float((self.vertex >= 0).sum() / cells) ** 0.5 / 2 - 0.5)
+        )
 
     @cached_property
     def _ground(self) -> tuple[Image.Image, Image.Image]:
@@ -55,7 +57,7 @@ class Sheet:
         cover = np.zeros((*inside.shape, 4), np.uint8)
         if self.light is not None:
             shadow = Image.fromarray((255 * (1 - self.light) * inside).astype(np.uint8))
-            cover[..., 3] = shadow.filter(self._blur)
+            cover[..., 3] = np.asarray(shadow.filter(self._blur))
         cover[~inside] = 255
         return grey.filter(self._blur).convert("RGBA"), Image.fromarray(cover)
 
@@ -75,7 +77,8 @@ class Sheet:
         for xy, faces in self.panels:
             after = np.roll(faces, 1, axis=1)
             crossed = labels[faces] != labels[after]
-            faces, after, crossed = (each[crossed.any(axis=1)] for each in (faces, after, crossed))
+            some = crossed.any(axis=1)
+            faces, after, crossed = faces[some], after[some], crossed[some]
             middles = (xy[faces] + xy[after]) / 2
             centres = (middles * crossed[..., None]).sum(axis=1) / crossed.sum(axis=1)[:, None]
             face, side = np.nonzero(crossed)
@@ -129,7 +132,11 @@ def _rasterise(
     y, x = np.nonzero(shown >= 0)
     corners = faces[shown[y, x]]
     distance = (points[corners, 0] - x[:, None]) ** 2 + (points[corners, 1] - y[:, None]) ** 2
-    return (y, x), corners[np.arange(len(x)), distance.argmin(axis=1)], faces[np.unique(shown[y, x])]
+    return (
+        (y, x),
+        corners[np.arange(len(x)), distance.argmin(axis=1)],
+        faces[np.unique(shown[y, x])],
+    )
 
 
 def _lighting(points: Points, faces: Indices) -> Points:

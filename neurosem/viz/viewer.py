@@ -49,7 +49,7 @@ def export(exhibits: Sequence[Exhibit], target: Path) -> None:
     for each in set(exhibits) - {each for each, _ in placed}:
         logger.warning("%s is not on a cortex, and is left out.", each.title)
     with tempfile.TemporaryDirectory() as scratch:
-        work, views, groups = Path(scratch), dict[str, Any](), []
+        work, views, groups = Path(scratch), dict[str, Any](), list[dict[str, Any]]()
         for exhibit, (cortex, site) in placed:
             subjects.flatmap_file(cortex)
             maps = [_stage(work, views, cortex.name, site, each) for each in exhibit.paintings]
@@ -58,11 +58,15 @@ def export(exhibits: Sequence[Exhibit], target: Path) -> None:
         with FileLock(subjects.store() / "lock"):
             subjects.pycortex("viewer", work, target)
         words: dict[Path | None, str | None] = {None: None}
-        for number, (group, (exhibit, (cortex, site))) in enumerate(zip(groups, placed, strict=True)):
+        for number, (group, (exhibit, (cortex, site))) in enumerate(
+            zip(groups, placed, strict=True)
+        ):
             if exhibit.model and exhibit.model not in words:
                 order = np.load(work / f"{cortex.name}.npy")  # pycortex shuffles the vertices
                 stem = target / f"data/words{number}"
-                words[exhibit.model] = _words(stem, load_model(exhibit.model), site[order], cortex.n_left)
+                words[exhibit.model] = _words(
+                    stem, load_model(exhibit.model), site[order], cortex.n_left
+                )
             group["words"] = words[exhibit.model]
     (target / MARK).write_text(json.dumps(groups))
     shutil.copy(Path(__file__).with_name("panel.js"), target)

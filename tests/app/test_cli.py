@@ -11,7 +11,9 @@ from tests.datasets import WORDS, dataset, write
 
 def test_the_demo_recovers_its_planted_truth(demo):
     folder, text = demo
-    assert {"category", "relation", "axis", "word"} <= {path.stem for path in folder.glob("figures/*.png")}
+    assert {"category", "relation", "axis", "word"} <= {
+        path.stem for path in folder.glob("figures/*.png")
+    }
     (found, tuned), (false, _) = re.findall(r"(\d+) of (\d+)", text)
     assert "simulated" in text
     assert int(found) > 0.9 * int(tuned)

@@ -52,7 +52,9 @@ def test_the_published_lists_on_alice(shared, tmp_path, capsys):
     ns.run(shared / "alice/bids", tmp_path, "group", features=["word-rate", vectors], **QUICK)
     assert main(["maps", str(tmp_path), "--lexical", str(shared / "lexical"), "--formats"]) == 0
     assert re.search(r"whole-part +214 +\d+ +178", capsys.readouterr().out)
-    table = pd.read_csv(next(tmp_path.glob("group/*categoryWordnet_summary.tsv")), sep="\t", index_col=0)
+    table = pd.read_csv(
+        next(tmp_path.glob("group/*categoryWordnet_summary.tsv")), sep="\t", index_col=0
+    )
     assert table.loc["tool", "concreteness"] > 4 > 3 > table.loc["emotion", "concreteness"]
 
 
@@ -66,7 +68,13 @@ def test_a_model_without_words_has_no_semantic_maps(tmp_path):
 
 def test_the_report_says_what_was_done(fitted):
     text = fitted(report=True, cleaning={"trim": [2, 0], "detrend": False}).report.read_text()
-    for phrase in ("delayed by 4 s", "200 permutations", "6 samples were trimmed", "w0 (", "3 held-out folds"):
+    for phrase in (
+        "delayed by 4 s",
+        "200 permutations",
+        "6 samples were trimmed",
+        "w0 (",
+        "3 held-out folds",
+    ):
         assert phrase in text
     assert "detrended" not in text
     assert text.count("data:image/jpeg") == len(re.findall(r"(src|href)=", text)) == 3
@@ -106,5 +114,7 @@ def test_subjects_whose_labels_differ_by_punctuation_stay_apart(tmp_path):
         write(tmp_path / f"bids/{subject}/{task}.tsv", regions(data))
 
     bids = dataset(tmp_path / "bids", ["a_1", "a1"], save=save)
-    done = ns.run(bids, tmp_path / "out", recordings={"pattern": "{sub}/{task}.tsv", "tr": 2}, **QUICK)
+    done = ns.run(
+        bids, tmp_path / "out", recordings={"pattern": "{sub}/{task}.tsv", "tr": 2}, **QUICK
+    )
     assert len(set(done.models.values())) == done.scores["mean_r"].nunique() == 2

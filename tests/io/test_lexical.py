@@ -22,7 +22,13 @@ def test_wordnet_is_near_table_6_1(shared):
     lists = ns.read_categories("wordnet", shared / "lexical")
     off = {name for name, count in TABLE_6_1.items() if abs(len(lists[name]) / count - 1) > 0.08}
     assert off == {"tool", "change"}
-    examples = {"tool": "wrench", "plant": "aloe", "human": "barber", "place": "arena", "change": "heal"}
+    examples = {
+        "tool": "wrench",
+        "plant": "aloe",
+        "human": "barber",
+        "place": "arena",
+        "change": "heal",
+    }
     assert all(word in lists[name] for name, word in examples.items())
     assert ns.read_concreteness(shared / "lexical")["null"] == pytest.approx(2.5, abs=1)
 
@@ -41,7 +47,11 @@ def test_a_list_is_fetched_once_and_checked(shared, tmp_path, monkeypatch):
         for name, message in (("absent", "Cannot fetch.*--lexical"), ("other", "checksum")):
             with pytest.raises(ns.InputError, match=message):
                 read(name)
-        assert read("whole") == read("absent") == ns.read_categories(shared / "lexical/semcat/Categories")
+        assert (
+            read("whole")
+            == read("absent")
+            == ns.read_categories(shared / "lexical/semcat/Categories")
+        )
         running.shutdown()
 
 

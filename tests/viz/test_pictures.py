@@ -60,7 +60,14 @@ def test_a_flatmap_is_pycortexs_and_leaves_its_settings_alone(tmp_path, monkeypa
 @pytest.mark.parametrize("view", ["inflated", "pial"])
 def test_the_left_frontal_pole_is_at_the_far_left(view):
     places = template("fsaverage5").middle
-    found = red(ns.plot_map(np.ones(20484), view=view, cmap="Reds", where=(places[:, 1] > 55) & (np.arange(20484) < 10242)))
+    found = red(
+        ns.plot_map(
+            np.ones(20484),
+            view=view,
+            cmap="Reds",
+            where=(places[:, 1] > 55) & (np.arange(20484) < 10242),
+        )
+    )
     rows, columns = np.nonzero(found[: len(found) // 2])
     assert len(rows) > 1000
     assert columns.max() < found.shape[1] / 8
@@ -85,7 +92,9 @@ def test_real_myelin_is_highest_in_primary_cortex(shared):
 
 
 def test_an_mni_blob_lands_in_left_auditory_cortex():
-    grid = Volume((61, 73, 61), np.array([[-3.0, 0, 0, 90], [0, 3, 0, -126], [0, 0, 3, -72], [0, 0, 0, 1]]))
+    grid = Volume(
+        (61, 73, 61), np.array([[-3.0, 0, 0, 90], [0, 3, 0, -126], [0, 0, 3, -72], [0, 0, 0, 1]])
+    )
     places = nib.affines.apply_affine(grid.affine, np.indices(grid.shape).reshape(3, -1).T)
     blob = -np.linalg.norm(places - AUDITORY, axis=1)
     sites = Sites(grid, np.arange(grid.size), space="MNI152NLin6Asym")
@@ -96,7 +105,9 @@ def test_an_mni_blob_lands_in_left_auditory_cortex():
     assert atlas("glasser", "fsaverage5")[near] in ("L_A1", "L_MBelt", "L_LBelt")
 
     one = Sites(grid, np.flatnonzero(places[:, 2] == 9))  # no space, so slices
-    columns = np.nonzero(red(ns.plot_map(one.index * 0 + 1, one, where=blob[one.index] > -9, cmap="Reds")))[1]
+    columns = np.nonzero(
+        red(ns.plot_map(one.index * 0 + 1, one, where=blob[one.index] > -9, cmap="Reds"))
+    )[1]
     assert columns.mean() == pytest.approx(1 + (90 - 44) / 3, abs=0.6)  # left is on the left
 
 
@@ -104,7 +115,7 @@ def test_the_users_own_subject_agrees_with_pycortexs_mapper(tmp_path, monkeypatc
     bundled = Path(sysconfig.get_path("data")) / "share/pycortex/db"
     store = shutil.copytree(bundled, tmp_path / "db")
     script = """
-flat = np.zeros(len(cortex.db.get_surf('S1', 'wm', 'lh')[0])), np.zeros(len(cortex.db.get_surf('S1', 'wm', 'rh')[0]))
+flat = [np.zeros(len(points)) for points, _ in cortex.db.get_surf('S1', 'wm')]
 np.savez('db/S1/surface-info/curvature.npz', left=flat[0], right=flat[1] + 1)
 mask = cortex.db.get_mask('S1', 'fullhead', 'thick')
 view = cortex.Volume(np.arange(1.0, mask.sum() + 1), 'S1', 'fullhead', mask=mask)

@@ -47,7 +47,9 @@ def test_clicking_and_typing(served):
         page = browser.new_page(viewport={"width": 1000, "height": 600})
         for event in ("pageerror", "dialog", "websocket"):
             page.on(event, lambda what: problems.append(what))
-        page.on("request", lambda r: r.url.startswith((address, "data:", "blob:")) or problems.append(r))
+        page.on(
+            "request", lambda r: r.url.startswith((address, "data:", "blob:")) or problems.append(r)
+        )
         page.goto(address)
         expect(page.locator("#key")).to_have_text("held-out r", timeout=60_000)
         page.get_by_role("button", name="Flat", exact=True).click()
