@@ -75,6 +75,11 @@ def _add_run(commands: Any) -> None:
     run.add_argument(
         "--delays", nargs="+", type=float, metavar="SECONDS", help="in place of the HRF"
     )
+    run.add_argument(
+        "--analysis",
+        choices=["encoding", "latency", "word-locked", "repeats", "trials"],
+        help="by default what suits the data",
+    )
     run.add_argument("--mask", metavar="FILE")
     run.add_argument("--name", help="the analysis's label; by default made from its settings")
     run.add_argument("--dry-run", action="store_true", help="describe the fit, and write nothing")
@@ -108,7 +113,9 @@ def _add_maps(commands: Any) -> None:
     maps.add_argument("--band", help="the embedding's name, if a model has several")
     maps.add_argument("--source", metavar="FILE", help="the new place of the vectors file")
     maps.add_argument("--formats", nargs="*", choices=["png", "svg", "pdf"], help="default: png")
-    maps.add_argument("--view", choices=["flat", "inflated", "pial", "slices", "bars", "grid"])
+    maps.add_argument(
+        "--view", choices=["flat", "inflated", "pial", "slices", "positions", "bars", "grid"]
+    )
     maps.set_defaults(command=_maps)
 
 
@@ -148,7 +155,7 @@ def _given(arguments: argparse.Namespace, *more: str) -> dict[str, Any]:
 
 
 def _run(arguments: argparse.Namespace, progress: Any) -> str:
-    options = _given(arguments, "delays", "name") | {"progress": progress}
+    options = _given(arguments, "delays", "name", "analysis") | {"progress": progress}
     if arguments.mask:
         options["recordings"] = {"mask": arguments.mask}
     if arguments.dry_run:

@@ -22,8 +22,10 @@ from pydantic import (
 
 from neurosem.data.errors import InputError
 from neurosem.features.spelling import parse_source
+from neurosem.features.timing import Timing
 from neurosem.io.files import read_text, reading
 
+_LAGS = {"latency": (0.0, 1.5), "word-locked": (-2.0, 2.0)}
 _FOLDER_KINDS = ("hf", "surprisal", "speech")
 
 
@@ -63,6 +65,7 @@ def _feature(value: Any, info: ValidationInfo) -> Any:
 type Labels = Annotated[list[str], BeforeValidator(_labels)]
 type File = Annotated[Path, AfterValidator(_absolute)]
 type Positive = Annotated[float, Field(gt=0)]
+type Delay = Annotated[float, Field(ge=-60, le=60)]
 type Time = Annotated[float, Field(ge=-1e6, le=1e6)]
 
 
@@ -94,6 +97,7 @@ class EventRules(Section):
     dataset: File | None = None
     pattern: str | None = None
     tier: str | None = None
+    anchor: str | None = None
     offset: Time | dict[str, Time] | None = None
 
 
@@ -127,6 +131,33 @@ class Fit(Section):
     seed: Annotated[int, Field(ge=0)] = 0
 
 
+class Ecog(Section):
+    rate: Annotated[float, Field(ge=1, le=1000)] = 10.0
+    band: tuple[Positive, Positive] = (70.0, 150.0)
+    line: Annotated[float, Field(ge=10)] | None = None
+    reference: Literal["average", "median", "none"] = "average"
+    scale: Literal["power", "amplitude", "log"] = "power"
+    is_envelope: bool | None = None
+    lags: tuple[Delay, Delay] | None = None
+    onset_delay: Delay | None = None
+    space: str | None = None
+    regions: str | None = None
+
+
+class Trials(Section):
+    method: Literal["glm", "window", "betas"] = "glm"
+    window: tuple[Delay, Delay] = (4.0, 8.0)
+    masks: File | None = None
+    vision: Labels | None = None
+    protocol: Literal["words", "mei"] = "words"
+    category: str | None = None
+
+
+class Repeats(Section):
+    regions: Labels = []
+    sites: list[Annotated[int, Field(ge=0)]] = []
+
+
 class Resources(Section):
     device: str = "auto"
     memory: Positive | None = None
@@ -137,14 +168,15 @@ class Config(Section):
     """An analysis. The manual's page on configuration describes each key."""
 
     name: Annotated[str, Field(pattern="^[A-Za-z0-9]{1,60}$")] | None = None
+    analysis: Literal["auto", "encoding", "latency", "word-locked", "repeats", "trials"] = "auto"
+    condition: str | None = None
     features: Annotated[
         list[Annotated[dict[str, Any], BeforeValidator(_feature)]],
         BeforeValidator(_listed),
-        Field(min_length=1),
     ] = [{"source": "word-rate"}]
     delays: (
         Annotated[
-            list[Annotated[float, Field(ge=-60, le=60)]],
+            list[Delay],
             BeforeValidator(_listed),
             Field(min_length=1, max_length=1000),
         ]
@@ -157,10 +189,24 @@ class Config(Section):
     events: EventRules = EventRules()
     cleaning: Cleaning = Cleaning()
     fit: Fit = Fit()
+    ecog: Ecog = Ecog()
+    trials: Trials = Trials()
+    repeats: Repeats = Repeats()
     resources: Resources = Resources()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied(cls, given: Any) -> Any:
+        if given.get("analysis") == "repeats":
+            return {"features": []} | given
+        return {"analysis": "trials"} | given if given.get("trials") else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not self.features and self.analysis != "repeats":
+            raise ValueError("features needs at least 1 source")
+        if self.delays and self.analysis in ("latency", "word-locked"):
+            raise ValueError(f"the analysis {self.analysis} takes ecog.lags, not delays")
         if self.resampling != "bins" and self.delays is None:
             raise ValueError("resampling applies to delays, so give delays too")
         if self.hrf != "spm" and self.delays is not None:
@@ -170,6 +216,15 @@ class Config(Section):
         if self.recordings.pattern and "{sub}" not in self.recordings.pattern:
             raise ValueError("recordings.pattern needs {sub} where the subject's label stands")
         return self
+
+    @property
+    def lags(self) -> tuple[float, float]:
+        """The first and the last lag of an ECoG analysis."""
+        return self.ecog.lags or _LAGS.get(self.analysis, (0.0, 0.8))
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(tuple(self.delays) if self.delays else None, self.resampling, self.hrf)
 
     def plain(self) -> dict[str, Any]:
         """Every setting that has a value, as plain data."""
@@ -206,7 +261,8 @@ def load_config(source: ConfigSource = None, **overrides: Any) -> Config:
         text = read_text(path)
         with reading(path, "TOML"):
             settings = tomllib.loads(text)
-        source = _validated(settings, str(path), path.absolute().parent)
+        checked = _validated(settings, str(path), path.absolute().parent)
+        source = {key: value for key, value in checked.plain().items() if key in settings}
     settings = source.plain() if isinstance(source, Config) else dict(source or {})
     for key, value in overrides.items():
         settings[key] = (

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from neurosem.app.config import Config, ConfigSource, load_config
@@ -20,6 +21,8 @@ from neurosem.features.sources import column_of
 from neurosem.io.bids import BidsFile, Inheritance, fill
 from neurosem.io.confounds import read_confounds
 from neurosem.io.discovery import find_recordings, numbered, one_version, raw_datasets, select
+from neurosem.io.electrodes import best_table, system_file
+from neurosem.io.ieeg import ENDINGS, Gamma, open_ieeg
 from neurosem.io.recordings import open_recording
 
 _LONGEST_TR = 30.0
@@ -123,11 +126,13 @@ def _checked(
     file: BidsFile, events: Events | None, columns: Sequence[str], config: Config
 ) -> Events | None:
     """The events if they have what the features need, or ``None`` for a resting run without."""
-    if events and all(events.has(column) for column in columns):
+    task, repeats = file.entities.get("task", ""), config.analysis == "repeats"
+    if events and not repeats and all(events.has(column) for column in columns):
         return events
-    task = file.entities.get("task", "")
     if task.lower().startswith("rest"):
         return None
+    if repeats:  # without events, the stimulus starts with the run
+        return events or Events(pd.DataFrame({"onset": [0.0], "duration": np.nan}))
     advice = f'To leave the task out, put exclude = {{ task = "{task}" }} under [recordings].'
     if events is None:
         pattern = config.events.pattern
@@ -148,20 +153,40 @@ def _run(
 ) -> Run:
     file, rules, cleaning = files[0], config.recordings, config.cleaning
     metadata, sidecars = inheritance.metadata(file)
-    pycortex = (
-        [fill(each, file.entities) for each in rules.pycortex.model_dump().values()]
-        if rules.pycortex
-        else []
-    )
-    recording = open_recording(
-        [each.path for each in files], metadata.get("Columns"), rules.key, pycortex
-    )
-    where = sidecars[-1] if sidecars else file.path
-    tr = rules.tr or _tr(metadata, recording, where)
+    where, betas = sidecars[-1] if sidecars else file.path, config.trials.method == "betas"
+    if file.path.suffix.lower() in ENDINGS:
+        recording, more = _open_ieeg(file, metadata, inheritance, config)
+        sidecars, tr = [*sidecars, *more], 1 / config.ecog.rate
+    else:
+        subject = rules.pycortex.model_dump().values() if rules.pycortex else []
+        pycortex = [fill(each, file.entities) for each in subject]
+        paths = [each.path for each in files]
+        recording = open_recording(paths, metadata.get("Columns"), rules.key, pycortex)
+        tr = 1.0 if betas else rules.tr or _tr(metadata, recording, where)
+    if betas:  # its rows are not times
+        kept = np.ones(recording.n_samples, bool)
+        return Run(
+            recording,
+            file.entities,
+            events,
+            tr,
+            0,
+            kept,
+            nuisance_basis(kept, tr, False, None, None),
+            tuple(sidecars),
+        )
     start = _start(metadata, tr, where) if rules.start is None else rules.start
     _check_overlap(events, recording, start, tr)
-
     confounds, kept, tables = _confounds(file, recording, inheritance, config)
+    marked = events.table[
+        events.table.get("trial_type", events.table["onset"]).astype(str).str.startswith("BAD")
+    ]
+    ends = marked["onset"] + marked["duration"].fillna(0)
+    for first, last in [
+        *recording.spoiled,
+        *zip(marked["onset"] - start, ends - start, strict=True),
+    ]:
+        kept[max(0, int(first / tr)) : max(0, int(last / tr) + 1)] = False
     kept[: cleaning.trim[0]] = False
     kept[max(0, len(kept) - cleaning.trim[1]) :] = False
     if cleaning.high_pass and cleaning.high_pass * tr >= 0.25:
@@ -175,6 +200,36 @@ def _run(
         else np.empty((0, 0))
     )
     return Run(recording, file.entities, events, tr, start, kept, nuisance, (*sidecars, *tables))
+
+
+def is_envelope(entities: Mapping[str, str], config: Config) -> bool:
+    """Whether an iEEG recording holds high gamma already, as the settings or else its name say."""
+    given = config.ecog.is_envelope
+    return "gamma" in entities.get("desc", "").lower() if given is None else given
+
+
+def _open_ieeg(
+    file: BidsFile, metadata: Mapping[str, Any], inheritance: Inheritance, config: Config
+) -> tuple[Recording, list[Path]]:
+    """The recording's envelope, and the tables that describe its channels."""
+    rules, line = config.ecog, metadata.get("PowerLineFrequency")
+    given = rules.model_dump(include=set(Gamma.__dataclass_fields__), exclude_none=True)
+    found: dict[str, Any] = {
+        "is_envelope": is_envelope(file.entities, config),
+        "line": line if isinstance(line, int | float) and line >= 10 else None,
+    }
+    channels = inheritance.nearest(file, "channels", ".tsv")
+    electrodes = best_table(inheritance.applying(file, "electrodes", ".tsv"))
+    recording, _ = open_ieeg(
+        file.path,
+        Gamma(**found | given),
+        channels,
+        electrodes,
+        space=rules.space,
+        regions=rules.regions,
+    )
+    tables = [channels, electrodes, electrodes and system_file(electrodes)]
+    return recording, [path for path in tables if path and path.is_file()]
 
 
 def _number(metadata: Mapping[str, Any], key: str, where: Path) -> float | None:

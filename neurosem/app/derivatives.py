@@ -4,30 +4,30 @@ import json
 import platform
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from filelock import FileLock
 
 from neurosem import __version__
 from neurosem.app.config import Config
+from neurosem.app.findings import STATS, Findings
 from neurosem.app.job import GROUP, Job
 from neurosem.data.errors import InputError
-from neurosem.data.sites import Sites
-from neurosem.encoding.model import Model
+from neurosem.data.sites import Electrodes, Sites
 from neurosem.features.cache import digest
 from neurosem.io.bids import file_name, natural, read_json
 from neurosem.io.files import move, read_text, require, write_text
 from neurosem.io.sites import write_map
 from neurosem.io.tables import write_table
+from neurosem.viz.figures import save
+from neurosem.viz.painting import save_paintings
 from neurosem.viz.report import page
-from neurosem.viz.results import SIGNIFICANT
 
 RECORD_VERSION = 1
 _LIBRARIES = ("torch", "numpy", "scipy", "pandas", "nibabel", "nilearn", "transformers")
@@ -38,22 +38,14 @@ _IGNORED = (
     "*_provenance.json",
     "*_config.toml",
     "*_set-*",
+    "*_maps.h5",
+    "*_desc-*.tsv",
+    "*.png",
     "*_report.html",
     "scores.tsv",
     GROUP,
 )
-_SUBJECTS = "sub-*/func"
-_MAPS = {
-    "r": "Pearson r between prediction and held-out data, averaged over folds.",
-    "p": "One-sided p-value of r.",
-    "q": "False discovery rate of r.",
-    "pfwe": "p-value of r with family-wise control, by the maximum statistic.",
-    "alpha": "The ridge penalty of the final fit, on features of unit variance.",
-    "baseline": "r of the baseline model.",
-    "gain": "r minus the baseline's r.",
-    "gainp": "One-sided p-value of the gain.",
-    "gainq": "False discovery rate of the gain.",
-}
+_SUBJECTS = "sub-*/*"
 
 
 def settings_of(config: Config) -> dict[str, Any]:
@@ -65,6 +57,11 @@ def settings_of(config: Config) -> dict[str, Any]:
     }
 
 
+def _changed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that differ from the defaults, so that a release can add a key and keep the names."""
+    return Config.model_validate(settings).model_dump(mode="json", exclude_defaults=True)
+
+
 def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
     """The bands' names, and a code that differs with any setting and with the dataset."""
     words = [
@@ -72,7 +69,9 @@ def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
         for name in band_names
         for word in re.findall("[A-Za-z0-9]+", name)
     ]
-    return "".join(words)[:40] + digest(settings_of(config), str(dataset.resolve()))[:6]
+    return ("".join(words)[:40] or config.analysis.title()) + digest(
+        _changed(settings_of(config)), str(dataset.resolve())
+    )[:6]
 
 
 class Derivatives:
@@ -96,7 +95,8 @@ class Derivatives:
 
     def path(self, job: Job, suffix: str, extension: str) -> Path:
         """Where a job's model or record lies."""
-        folder = self.root / (f"sub-{self._entities(job)['sub']}/func" if job.subject else GROUP)
+        kind = "ieeg" if isinstance(job.sites.geometry, Electrodes) else "func"
+        folder = self.root / (f"sub-{self._entities(job)['sub']}/{kind}" if job.subject else GROUP)
         return folder / file_name(self._entities(job), suffix, extension)
 
     @contextmanager
@@ -118,17 +118,16 @@ class Derivatives:
             whole and record["Inputs"] == inputs and record["Versions"]["neurosem"] == __version__
         )
 
-    def write(self, job: Job, model: Model, inputs: Mapping[str, str]) -> None:
+    def write(self, job: Job, findings: Findings, inputs: Mapping[str, str]) -> None:
         """Write all of a job's files aside, and only then move them into place, the record last."""
         final = self.path(job, "provenance", ".json")
         draft = self.root / ".neurosem" / final.stem
         shutil.rmtree(draft, ignore_errors=True)  # what a killed run left
         draft.mkdir(parents=True)
         try:
-            model.save(draft / self.path(job, "model", ".h5").name)
-            self._write_maps(draft, job, model)
+            self._write_files(draft, job, findings)
             outputs = sorted(path.name for path in draft.iterdir())
-            _write_json(draft / final.name, self._record(job, model, inputs, outputs))
+            _write_json(draft / final.name, self._record(job, findings, inputs, outputs))
             with self._lock("folder"):
                 self._check_name()
                 self._describe()
@@ -157,11 +156,16 @@ class Derivatives:
             table[table["analysis"] == self._name].dropna(axis=1, how="all").reset_index(drop=True)
         )
 
-    def report(self, jobs: Iterable[Job], draw: Callable[[Job], str], head: str) -> Path:
-        """Write the report of all finished jobs. Each one's section is drawn once and kept."""
-        for job in jobs:
-            if not self._section(job).is_file():
-                write_text(self._section(job), draw(job))
+    def is_drawn(self, job: Job) -> bool:
+        """Whether the job has its section of the report."""
+        return self._section(job).is_file()
+
+    def keep_section(self, job: Job, html: str) -> None:
+        """Keep the job's section until it is fitted again."""
+        write_text(self._section(job), html)
+
+    def report(self, head: str) -> Path:
+        """Write the report of all finished jobs."""
         folder = self.root / GROUP if self._of_group else self.root
         path = folder / f"desc-{self._name}_report.html"
         with self._lock("folder"):
@@ -194,8 +198,8 @@ class Derivatives:
         ):
             theirs = Path(record["Dataset"])
             elsewhere = theirs.is_dir() and not theirs.samefile(self._dataset)
-            if elsewhere or (record["Settings"], record["Analysis"]) != (
-                settings_of(self._config),
+            if elsewhere or (_changed(record["Settings"]), record["Analysis"]) != (
+                _changed(settings_of(self._config)),
                 self._name,
             ):
                 raise InputError(
@@ -207,33 +211,40 @@ class Derivatives:
         subject = {"sub": _subject_label(job.subject)} if job.subject else {}
         return subject | {"desc": self._name}
 
-    def _write_maps(self, folder: Path, job: Job, model: Model) -> None:
+    def _write_files(self, folder: Path, job: Job, findings: Findings) -> None:
+        def path(suffix: str, extension: str) -> Path:
+            return folder / self.path(job, suffix, extension).name
+
+        if findings.model:
+            findings.model.save(path("model", ".h5"))
+        if findings.paintings:
+            save_paintings(path("maps", ".h5"), job.sites, findings.paintings)
+        for suffix, (table, _) in findings.tables.items():
+            write_table(path(suffix, ".tsv"), table)
+        for suffix, (figure, _) in findings.figures.items():
+            save(figure, path(suffix, ".png"))
         shared = {}
         for key in ("task", "space", "res", "den"):
             labels = {run.entities.get(key, "") for run in job.runs}
             if len(labels) == 1 and (value := labels.pop()).isalnum():
                 shared[key] = value
-        about = {"Features": list(model.bands), "Method": model.summary["method"]}
-        write_maps(folder, self._entities(job) | shared, job.sites, model.maps, _MAPS, about)
+        features = [each["source"] for each in self._config.features]
+        about = {
+            "Features": list(findings.model.bands) if findings.model else features,
+            "Method": findings.summary["method"],
+        }
+        for (name, maps), label in zip(
+            findings.maps.items(), bids_labels(list(findings.maps)), strict=True
+        ):
+            entities = self._entities(job) | shared | ({"contrast": label} if name else {})
+            write_maps(
+                folder, entities, job.sites, maps, STATS, about | ({"Name": name} if name else {})
+            )
 
     def _record(
-        self, job: Job, model: Model, inputs: Mapping[str, str], outputs: list[str]
+        self, job: Job, findings: Findings, inputs: Mapping[str, str], outputs: list[str]
     ) -> dict[str, Any]:
-        maps, tested = model.maps, model.summary["method"]["permutations"] > 0
-        scores = {
-            "subject": job.label,
-            "analysis": self._name,
-            "n_sites": int(np.isfinite(maps["r"]).sum()),
-            "mean_r": float(np.nanmean(maps["r"])),
-            "max_r": float(np.nanmax(maps["r"])),
-            "n_significant": int((maps["q"] <= SIGNIFICANT).sum()) if tested else None,
-            "n_excluded": int(np.isnan(maps["r"]).sum()),
-            "baseline_r": float(np.nanmean(maps["baseline"])) if "baseline" in maps else None,
-            "n_gain": int((maps["gainq"] <= SIGNIFICANT).sum())
-            if tested and "gainq" in maps
-            else None,
-            "protocol": model.summary["method"]["protocol"],
-        }
+        scores = {"subject": job.label, "analysis": self._name, **findings.scores}
         return {
             "FormatVersion": RECORD_VERSION,
             "Complete": True,
@@ -244,7 +255,7 @@ class Derivatives:
             | {name: version(name) for name in _LIBRARIES},
             "Inputs": inputs,
             "Outputs": outputs,
-            "Summary": model.summary,
+            "Summary": findings.summary,
             "Scores": scores,
         }
 
@@ -295,6 +306,27 @@ def find_files(root: Path, *suffixes: str) -> list[Path]:
     found = [path for suffix in suffixes for path in root.rglob(f"*_{suffix}.h5")]
     shown = [path for path in found if "/." not in f"/{path.relative_to(root).as_posix()}"]
     return sorted(shown, key=lambda path: natural(path.name))
+
+
+def bids_label(name: str, capital: bool = False) -> str:
+    """A name as a BIDS label. One that would lose letters gets a code, to keep it apart."""
+    words = re.findall("[A-Za-z0-9]+", name)
+    label = "".join(
+        word[0].upper() + word[1:] if capital or i else word for i, word in enumerate(words)
+    )
+    return label[:40] + digest(name)[:6] * (
+        len(label) > 40 or not name.isascii() or bool(name) > bool(label)
+    )
+
+
+def bids_labels(names: Sequence[str]) -> list[str]:
+    """Labels that stay apart."""
+    labels = [bids_label(name) for name in names]
+    folded = [label.lower() for label in labels]  # some file systems ignore case
+    return [
+        label + digest(name)[:6] * (folded.count(label.lower()) > 1)
+        for name, label in zip(names, labels, strict=True)
+    ]
 
 
 def _subject_label(subject: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from neurosem.app.job import Job
@@ -11,6 +12,7 @@ from neurosem.app.storing import add_rows
 from neurosem.core.batches import Progress
 from neurosem.data.cleaning import residual
 from neurosem.data.errors import InputError
+from neurosem.data.events import Events
 from neurosem.data.run import Run
 from neurosem.data.stimuli import Presentation
 from neurosem.features.baselines import BASELINES
@@ -53,6 +55,25 @@ def build_design(kept: Sequence[Presentation], features: Features, progress: Pro
         )
     x /= np.where(flat, np.inf, scale)
     return Design(x, widths, np.where(flat, 1, scale))
+
+
+def item_features(
+    features: Features, events: Events, column: str = "word"
+) -> tuple[pd.DataFrame, list[NDArray[np.floating]]]:
+    """The events in ``column`` that all bands have values for, and each band's (events, dims)."""
+    rows, found = events.having(column), []
+    keys = pd.MultiIndex.from_arrays([rows["onset"].round(6), rows.groupby("onset").cumcount()])
+    for name, band in zip(features.names, features.bands, strict=True):
+        signal = band.signal(events)
+        onset = pd.Series(signal.onset).round(6)
+        at = pd.MultiIndex.from_arrays([onset, onset.groupby(onset).cumcount()]).get_indexer(keys)
+        if signal.weighting == "continuous" or at.max() < 0:
+            raise InputError(
+                f"This analysis needs a value for each {column}, which {name} does not give."
+            )
+        found.append((signal.values, at))
+    whole = np.all([at >= 0 for _, at in found], axis=0)
+    return rows[whole], [values[at[whole]].astype(np.float32) for values, at in found]
 
 
 def baseline_of(job: Job, features: Features) -> Features | None:

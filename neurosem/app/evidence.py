@@ -19,6 +19,7 @@ from neurosem.data.stimuli import Presentation
 from neurosem.io.store import Store
 
 _NOISE_MEMORY = 30.0  # seconds
+_MOST_LAGS = 100  # high gamma is sampled finely, and forgets sooner
 
 
 def vocabulary_of(kept: Sequence[Presentation]) -> list[str]:
@@ -51,7 +52,7 @@ def gather_evidence(
         if not is_words and x.shape[1] * 10 < len(x)
     ]
     nuisance = np.hstack([*narrow, bands[0][:, :0] if speech is None else speech[training]])
-    shape = math.ceil(_NOISE_MEMORY / tr), store.shape[1]
+    shape = min(_MOST_LAGS, math.ceil(_NOISE_MEMORY / tr)), store.shape[1]
     slices = site_slices(shape[1], 6 * len(samples), CPU_BUDGET, cpu)
 
     def gather(x: NDArray[np.float32]) -> Evidence:

@@ -1,10 +1,11 @@
 """One model to fit: a subject's runs, or a group's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from neurosem.app.config import Config
@@ -12,11 +13,12 @@ from neurosem.app.dataset import Dataset
 from neurosem.data.errors import InputError
 from neurosem.data.run import Run
 from neurosem.data.samples import Samples
-from neurosem.data.sites import Sites, Volume, same_geometry
+from neurosem.data.sites import Electrodes, Sites, Volume, same_geometry
 from neurosem.data.stimuli import Presentation, presentations
 from neurosem.features.sources import column_of
 from neurosem.io.bids import fill
-from neurosem.io.sites import label_files, names_file, select_sites
+from neurosem.io.electrodes import joined
+from neurosem.io.sites import label_files, names_file, region_masks, select_sites
 
 GROUP = "group"
 _OWN_SPACES = (
@@ -44,6 +46,8 @@ class Job:
     test : the codes of the stimuli that are kept for testing.
     files : every file that the result rests on, apart from the features'.
     notes : what was left out or trimmed.
+    regions : for trials, each region's sites.
+    parts : the subjects' own jobs, where the group does not average their runs.
     """
 
     subject: str | None
@@ -52,6 +56,8 @@ class Job:
     test: frozenset[int]
     files: Sequence[Path]
     notes: Sequence[str]
+    regions: Mapping[str, NDArray[np.intp]] | None = None
+    parts: Sequence["Job"] = ()
 
     @property
     def label(self) -> str:
@@ -75,11 +81,19 @@ def plan_job(dataset: Dataset, subject: str | None, config: Config) -> Job:
     """Check that a subject's runs, or everyone's, can be fitted together."""
     runs = [run for run in dataset.runs if subject in (None, run.subject)]
     first, rules = runs[0], config.recordings
+    implanted, of_trials = (
+        isinstance(first.recording.geometry, Electrodes),
+        config.analysis == "trials",
+    )
+    if subject is None and (implanted or of_trials):
+        return _pooled([plan_job(dataset, each, config) for each in dataset.subjects], config)
     _check_alike(runs)
 
     def own(path: Path | None) -> list[Path]:
         paths = [
-            Path(fill(str(path), run.entities, keep=["hemi"]) if "{" in str(path) else path)
+            Path(
+                fill(str(path), run.entities, keep=["hemi", "region"]) if "{" in str(path) else path
+            )
             for run in runs
             if path
         ]
@@ -98,18 +112,33 @@ def plan_job(dataset: Dataset, subject: str | None, config: Config) -> Job:
         first.recording.geometry,
         masks,
         atlas,
-        rules.average_regions,
+        rules.average_regions and not of_trials,
         first.entities.get("space", ""),
     )
 
+    regions, region_files = None, list[Path]()
+    if of_trials and config.trials.masks:
+        sites, regions, region_files = region_masks(sites, own(config.trials.masks)[0])
+    elif of_trials and sites.regions is not None:
+        regions = {
+            name: np.flatnonzero(sites.regions == name)
+            for name in np.unique(sites.regions).tolist()
+        }
     columns = [column_of(feature) for feature in config.features]
-    found = presentations(runs, columns)
+    if of_trials:
+        found = [Presentation.of(0, [run], [0]) for run in runs]
+    else:
+        found = (
+            [_aligned(runs, config)]
+            if config.analysis == "repeats"
+            else presentations(runs, columns)
+        )
     files = [
         path for run in runs for path in (*run.recording.files, *run.events.files, *run.sources)
     ]
     files += [
         path
-        for each in [*masks, *atlases, *own(config.cleaning.mesh)]
+        for each in [*masks, *atlases, *region_files, *own(config.cleaning.mesh)]
         for path in label_files(each)
     ]
     files += [names_file(each) for each in atlases if names_file(each).is_file()]
@@ -122,7 +151,8 @@ def plan_job(dataset: Dataset, subject: str | None, config: Config) -> Job:
         notes.append(
             "The subjects' images name no space. They are taken to be aligned, since they share a grid."
         )
-    notes += _trimmed(found) + (_recurring(found) if "stim_file" in columns else [])
+    if config.analysis not in ("trials", "repeats"):
+        notes += _trimmed(found) + (_recurring(found) if "stim_file" in columns else [])
     return Job(
         subject,
         sites,
@@ -130,7 +160,79 @@ def plan_job(dataset: Dataset, subject: str | None, config: Config) -> Job:
         _test_stimuli(found, config.fit.test),
         list(dict.fromkeys(files)),
         notes,
+        regions,
     )
+
+
+def item_column(config: Config) -> str:
+    """The events column that says what a trial presents."""
+    return "word" if "word" in map(column_of, config.features) else "stim_file"
+
+
+def condition_of(run: Run, name: str) -> pd.Series:
+    """Each event's value in the column ``name``, or else the run's entity of that name."""
+    if name in run.entities and not run.events.has(name):
+        return pd.Series(run.entities[name], run.events.table.index)
+    return (
+        run.events.having(name)[name]
+        .map(lambda v: f"{v:g}" if isinstance(v, float) else v)
+        .reindex(run.events.table.index)
+    )
+
+
+def _pooled(parts: Sequence[Job], config: Config) -> Job:
+    """The group's job, where each subject has sites of their own."""
+    if config.analysis in ("encoding", "repeats"):
+        raise InputError(
+            "Subjects have electrodes of their own, so they cannot be averaged. Use the participant "
+            "level, or pool them with the analysis latency or word-locked."
+        )
+    implanted = isinstance(parts[0].sites.geometry, Electrodes)
+    return Job(
+        None,
+        joined({each.label: each.sites for each in parts}) if implanted else parts[0].sites,
+        [presentation for each in parts for presentation in each.presentations],
+        frozenset(),
+        list(dict.fromkeys(path for each in parts for path in each.files)),
+        [note for each in parts for note in each.notes],
+        parts=parts,
+    )
+
+
+def _aligned(runs: Sequence[Run], config: Config) -> Presentation:
+    """Repeats of one stimulus, from its onset until its end or the end of the shortest run."""
+    heard: dict[str, set[int]] = {}
+    for each in presentations(
+        [run for run in runs if run.events.has("stim_file") or run.events.has("word")] or runs[:1],
+        ["stim_file"],
+    ):
+        for run in each.runs:
+            heard.setdefault(
+                str(condition_of(run, config.condition or "task").dropna().iloc[0]), set()
+            ).add(each.stimulus)
+    if mixed := [name for name, stimuli in heard.items() if len(stimuli) > 1]:
+        raise InputError(
+            f"The runs of {mixed[0]!r} present different stimuli. "
+            "Choose one with `select` under [recordings]."
+        )
+    onsets, lengths = [], []
+    for run in runs:
+        column = next(name for name in ("stim_file", "word", "onset") if run.events.has(name))
+        rows = run.events.having(column)
+        onsets.append(float(rows["onset"].min()))
+        lengths.append(
+            (rows["onset"] + rows["duration"].where(rows["duration"] > 0)).max() - onsets[-1]
+        )
+    whole, tr = Presentation.of(0, runs, onsets), runs[0].tr
+    first = max(0, *(each[each >= 0][0] for each in whole.rows), np.searchsorted(whole.time, 0))
+    last = min(
+        *(each.max() + 1 for each in whole.rows),
+        np.searchsorted(whole.time, np.fmin.reduce([*lengths, np.inf]) / tr),
+    )
+    if last - first < 3:
+        raise InputError(f"The runs share no stretch of the stimulus. Check {runs[0].events.name}.")
+    places = [np.where((each >= first) & (each < last), each - first, -1) for each in whole.rows]
+    return replace(whole, time=whole.time[first:last], rows=places)
 
 
 def _check_alike(runs: Sequence[Run]) -> None:

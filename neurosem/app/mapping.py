@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack
 import pandas as pd
 from matplotlib.figure import Figure
 
-from neurosem.app.derivatives import find_files, write_maps
+from neurosem.app.derivatives import bids_label, bids_labels, find_files, write_maps
 from neurosem.core.batches import Progress, silent
 from neurosem.data.errors import InputError
 from neurosem.encoding.model import load_model
@@ -114,7 +114,7 @@ def make_maps(
             )
         brain, band = Brain(model.sites, view), scope.get("band")
         for (kind, name), maps in made.items():
-            label = kind + _label(name, True) + _label(band or "", True)
+            label = kind + bids_label(name, True) + bids_label(band or "", True)
             tables = dict(_tables(maps, _THESIS.get(name), lists))
             if kind == "axis":
                 tables["words"] = preferred_words(model, **scope)
@@ -152,26 +152,6 @@ def _embedding_models(root: Path) -> list[Path]:
 def _name(source: Lists | list[str]) -> str:
     """A list's file name, or a code of its content."""
     return Path(source).stem if isinstance(source, str | os.PathLike) else digest(repr(source))[:6]
-
-
-def _label(name: str, capital: bool = False) -> str:
-    """A name as a BIDS label. One that would lose letters gets a code, to keep it apart."""
-    words = re.findall("[A-Za-z0-9]+", name)
-    label = "".join(
-        word[0].upper() + word[1:] if capital or i else word for i, word in enumerate(words)
-    )
-    return label[:40] + digest(name)[:6] * (
-        len(label) > 40 or not name.isascii() or bool(name) > bool(label)
-    )
-
-
-def _labels(names: Sequence[str]) -> list[str]:
-    labels = [_label(name) for name in names]
-    folded = [label.lower() for label in labels]  # some file systems ignore case
-    return [
-        label + digest(name)[:6] * (folded.count(label.lower()) > 1)
-        for name, label in zip(names, labels, strict=True)
-    ]
 
 
 def _tables(
@@ -214,11 +194,11 @@ def _write(
     """Write one set of maps aside, and then put it in the place of its earlier version."""
     sites, names = maps.value.sites, list(maps.value)
     entities = dict(re.findall(r"\b(sub|desc)-([A-Za-z0-9+]+)", model.stem.replace("_", " ")))
-    entities = {"desc": _label(model.stem)} | entities | {"set": label}
+    entities = {"desc": bids_label(model.stem)} | entities | {"set": label}
     space = {"space": sites.space} if sites.space.isalnum() else {}
     summary = summary_painting(maps)
     with drafting(model.parent) as draft:
-        for name, contrast in zip(names, _labels(names), strict=True):
+        for name, contrast in zip(names, bids_labels(names), strict=True):
             stats = {"effect": maps.value[name], "p": maps.p[name], "q": maps.q[name]}
             about = {"Name": name, "Test": maps.test}
             write_maps(

@@ -1,10 +1,13 @@
 """The methods paragraph of a report, from what a fit recorded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from neurosem import __version__
 from neurosem.app.config import Config
+from neurosem.app.dataset import is_envelope
 from neurosem.app.job import Job
+from neurosem.data.sites import Electrodes
 from neurosem.encoding.model import FittedBand, Model
 
 _FDR = {"bh": "Benjamini-Hochberg", "by": "Benjamini-Yekutieli"}
@@ -18,21 +21,35 @@ def listed(items: Iterable[str]) -> str:
 
 def methods(job: Job, model: Model, config: Config) -> str:
     """What was done to obtain this model."""
-    return " ".join([cleaning(job, config), _features(model), _fit(model, config), _test(model)])
+    summary, method = model.summary, model.summary["method"]
+    return " ".join([
+        cleaning(job, config),
+        _features(model),
+        f"There were {summary['n_samples']:,} samples.",
+        fitting(method, config, len(model.bands), summary["n_stimuli"]),
+        testing(method, summary["baseline"]),
+    ])  # fmt: skip
 
 
 def cleaning(job: Job, config: Config) -> str:
     """What was done to the recordings."""
     rules, runs = config.cleaning, job.runs
-    confounded = sum(any(path.suffix == ".tsv" for path in run.sources) for run in runs)
+    confounded = sum(any("confounds" in path.name for path in run.sources) for run in runs)
     strategy = "simple" if rules.confounds == "auto" else rules.confounds
     named = f"strategy {strategy}" if isinstance(strategy, str) else ", ".join(strategy)
+    ecog, betas = config.ecog, config.trials.method == "betas"
+    implanted = isinstance(job.sites.geometry, Electrodes)
+    raw = implanted and not is_envelope(runs[0].entities, config)
     steps = {
+        f"referenced to the {ecog.reference} of the good channels": raw
+        and ecog.reference != "none",
+        f"cleared of line noise, filtered from {ecog.band[0]:g} to {ecog.band[1]:g} Hz": raw,
+        f"reduced to the mean {ecog.scale if raw else 'envelope'} in each sample": implanted,
         f"smoothed with a kernel of {rules.smooth} mm FWHM": rules.smooth,
         "averaged within the atlas's regions": job.sites.averaged,
         f"trimmed by {rules.trim[0]} and {rules.trim[1]} samples at their ends": any(rules.trim),
         f"censored above {rules.max_displacement} mm of displacement": rules.max_displacement,
-        "detrended": rules.detrend,
+        "detrended": rules.detrend and not betas,
         f"high-pass filtered at {rules.high_pass} Hz": rules.high_pass,
         f"cleared of confounds ({named}; {confounded} runs had them)": confounded
         and strategy not in ("none", []),
@@ -43,7 +60,9 @@ def cleaning(job: Job, config: Config) -> str:
         f"{len({run.subject for run in runs})} subject(s), sampled every {runs[0].tr:.4g} s at "
         f"{len(job.sites):,} sites, were {listed(step for step, done in steps.items() if done)}."
     )
-    averaged = any(len(each.runs) > 1 for each in job.presentations)
+    averaged = config.analysis != "repeats" and any(
+        len(each.runs) > 1 for each in job.presentations
+    )
     return text + " Runs of the same stimulus were averaged." * averaged
 
 
@@ -64,12 +83,11 @@ def _features(model: Model) -> str:
     return f"The features were {bands}. They were {aligned}, cleaned as the data were, and scaled."
 
 
-def _fit(model: Model, config: Config) -> str:
-    summary, folds = model.summary, model.summary["method"]["n_folds"]
-    units = (
-        "whole stimuli" if summary["n_stimuli"] - len(config.fit.test) > 1 else "stretches of time"
-    )
-    protocol = summary["method"]["protocol"]
+def fitting(method: Mapping[str, Any], config: Config, bands: int, stimuli: int) -> str:
+    """How the ridge was fitted and scored."""
+    folds = method["n_folds"]
+    units = "whole stimuli" if stimuli - len(config.fit.test) > 1 else "stretches of time"
+    protocol = method["protocol"]
     scoring = {
         "nested": f"Pearson's r was computed within each of {folds} held-out folds of {units} and "
         "averaged; penalties were chosen by squared error in inner folds of the training data.",
@@ -83,16 +101,15 @@ def _fit(model: Model, config: Config) -> str:
         scoring += f" Alpha was fixed at {config.fit.alphas[0]:g}."
     reduced = [str(feature["pca"]) for feature in config.features if "pca" in feature]
     return (
-        f"{'A banded' if len(model.bands) > 1 else 'A'} ridge regression was fitted to "
-        f"{summary['n_samples']:,} samples, with "
+        f"{'A banded' if bands > 1 else 'A'} ridge regression was fitted with "
         f"{'one penalty for all sites' if config.fit.shared_alpha else 'a penalty for each site'}"
         + (f" and {listed(reduced)} principal components where asked" if reduced else "")
         + f". {scoring}"
     )
 
 
-def _test(model: Model) -> str:
-    method, baseline = model.summary["method"], model.summary["baseline"]
+def testing(method: Mapping[str, Any], baseline: Sequence[str]) -> str:
+    """How the scores were tested."""
     if not method["permutations"]:
         return "Scores were not tested."
     widened = f", and its null was widened by up to {method['widening']:.2f}" * (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurosem.app.config import ConfigSource, load_config
-from neurosem.app.fitting import coverage_of, encoder_of, options_of
+from neurosem.app.experiments.encoding import coverage_of, encoder_of, options_of
 from neurosem.app.job import Job
 from neurosem.app.workflow import Analysis, Level, plan_analysis
 from neurosem.core.batches import Progress, silent
@@ -33,6 +33,21 @@ def dry_run(
         bids_dir, level, load_config(config, **settings), participants, progress
     )
     features, first = analysis.features, analysis.dataset.runs[0]
+    kind = analysis.config.analysis
+    if kind in ("repeats", "trials"):
+        jobs = [
+            f"{job.label}: {_counted(len(job.runs), 'run')}, {len(job.sites):,} sites"
+            for each in analysis.jobs
+            for job in each.parts or [each]
+        ]
+        return "\n".join(
+            [
+                f"Analysis {analysis.config.name}: {kind}",
+                f"Features: {', '.join(features.names) or 'none'}",
+                "",
+                *jobs,
+            ]
+        )
     widths = [band.shape[1] for band in features.design(first.events, first.times, first.tr)]
     delays = features.timing.delays
     lines = [
@@ -45,11 +60,19 @@ def dry_run(
         + (
             f"delays of {', '.join(f'{d:g}' for d in delays)} s"
             if delays
+            else f"lags from {analysis.config.lags[0]:g} to {analysis.config.lags[1]:g} s"
+            if kind != "encoding"
             else f"the {features.timing.hrf} HRF"
         ),
     ]
     return "\n".join(
-        lines + [line for job in analysis.jobs for line in _describe(job, analysis, sum(widths))]
+        lines
+        + [
+            line
+            for each in analysis.jobs
+            for job in each.parts or [each]
+            for line in _describe(job, analysis, sum(widths))
+        ]
     )
 
 

@@ -32,6 +32,8 @@ class EventFinder:
         )
         own = Events(self._read(path), (path,), stimuli) if path else None
         found, offset = self._transcripts(file, own, need_words), self._offset(file)
+        if self._rules.anchor:
+            offset = (offset or 0) + _anchor(own, self._rules.anchor, file)
         if not found:
             return (
                 None
@@ -105,6 +107,16 @@ class EventFinder:
             if found:
                 return root / found[0]
         return None
+
+
+def _anchor(events: Events | None, kind: str, file: BidsFile) -> float:
+    """The onset of the first event of a trial type."""
+    rows = events.having("trial_type") if events else pd.DataFrame(columns=["trial_type"])
+    if not (rows["trial_type"] == kind).any():
+        raise InputError(
+            f"{file.path} has no event of the trial_type {kind!r}, which events.anchor names."
+        )
+    return float(rows["onset"][rows["trial_type"] == kind].iloc[0])
 
 
 def _escaped(entities: Mapping[str, str]) -> dict[str, str]:

@@ -21,6 +21,7 @@ class Recording:
     chunks : yields the data in order of time, as (samples, all elements) pieces.
     order : where each element of the geometry lies in a piece, if not in its own place.
     tr : the header's seconds between samples, if it has any that can be trusted.
+    spoiled : the start and end, in seconds, of each stretch that the file marks as bad.
     """
 
     files: tuple[Path, ...]
@@ -29,6 +30,7 @@ class Recording:
     chunks: Callable[[], Iterator[NDArray[np.number]]]
     order: Callable[[NDArray[np.intp]], NDArray[np.intp]] = np.asarray
     tr: float | None = None
+    spoiled: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

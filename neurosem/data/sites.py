@@ -42,13 +42,25 @@ class Cifti:
 
 @dataclass(frozen=True, eq=False)
 class Named:
-    """Regions or electrodes."""
+    """Columns that have names, such as regions."""
 
     names: tuple[str, ...]
 
     @property
     def size(self) -> int:
         return len(self.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Electrodes(Named):
+    """Channels with ``positions`` (channels, 3) in mm, NaN where unknown, and each one's region or "".
+
+    ``standard`` says that the positions are in MNI or fsaverage space.
+    """
+
+    positions: NDArray[np.float64] = field(compare=False)
+    standard: bool = field(compare=False)
+    areas: tuple[str, ...] = field(compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +74,7 @@ class Columns:
     mask: str = ""
 
 
-type Geometry = Volume | Surface | Cifti | Named | Columns
+type Geometry = Volume | Surface | Cifti | Named | Electrodes | Columns
 
 
 def same_geometry(a: Geometry, b: Geometry) -> bool:
@@ -81,7 +93,7 @@ class Sites:
 
     Attributes
     ----------
-    geometry : Volume, Surface, Cifti, Named or Columns
+    geometry : Volume, Surface, Cifti, Named, Electrodes or Columns
     index : which of the geometry's elements are read, ascending.
     region : for each of those, its place in ``region_names``; empty without an atlas.
     averaged : whether the sites are the regions' means, or the elements themselves.

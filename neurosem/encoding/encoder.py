@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurosem.core.batches import (
@@ -147,6 +147,13 @@ class Encoder(MultiOutputMixin, RegressorMixin, BaseEstimator):
         prediction: NDArray[np.floating] = x @ self.coef_.T
         prediction += self.intercept_
         return prediction
+
+
+def plain_encoder(model: Any) -> Encoder:
+    """An encoder like ``model``, without what is particular to its features."""
+    if not isinstance(model, Encoder):
+        return Encoder()
+    return clone(model).set_params(alphas=None, bands=None, band_weights=None, pca=None)
 
 
 def _shape(y: Any) -> tuple[int, ...]:

@@ -5,12 +5,11 @@ from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
 
 from neurosem.core.folds import Fold
 from neurosem.core.scores import block_influence, bootstrap
 from neurosem.encoding.effects import Effect, Values
-from neurosem.encoding.encoder import Encoder
+from neurosem.encoding.encoder import Encoder, plain_encoder
 from neurosem.encoding.inputs import as_design, as_responses, check_confidence
 from neurosem.encoding.predictors import predictor
 from neurosem.encoding.relabelling import DRAWS, relabelling_applies, relabelling_test
@@ -106,7 +105,7 @@ def evaluate(
     baseline: ArrayLike | None = None,
     confidence: float | None = None,
     refit: bool | None = None,
-    excerpt: int = 0,
+    excerpt: bool = False,
     **options: Unpack[Options],
 ) -> Evaluation:
     """Score a model by nested cross-validation or on a test set, and test each site's score.
@@ -145,8 +144,8 @@ def evaluate(
         Such as 0.95, for block bootstrap intervals of ``r``.
     refit : bool, optional
         Whether to fit the final model too. By default only an `Encoder` is, for which it is cheap.
-    excerpt : int
-        At most this many held-out rows are kept with their prediction, for plots.
+    excerpt : bool
+        Keep some held-out rows with their prediction, for plots.
     """
     check_confidence(confidence)
     responses = as_responses(Y)
@@ -157,14 +156,13 @@ def evaluate(
     contrasts: list[Contrast[str]] = [("model",)]
     if baseline is not None:
         predictors["baseline"] = predictor(
-            _plain(model), as_design(baseline, len(x)), study, share=8
+            plain_encoder(model), as_design(baseline, len(x)), study, share=8
         )
         contrasts.append(("model", "baseline"))
 
     survey = Survey(study, responses, predictors, contrasts, resampled=confidence is not None)
     deviations = np.zeros((2, responses.shape[1]))
-    run = study.samples.run[study.folds[0].test[:excerpt]]
-    kept = np.empty((2, np.count_nonzero(run == run[:1]), responses.shape[1]), np.float32)
+    kept = np.empty((2, len(study.excerpt()) * excerpt, responses.shape[1]), np.float32)
     for scored in survey:
         for part, folds in zip(kept, (scored.data, scored.predictions["model"]), strict=True):
             part[:, scored.batch.sites] = folds[0][: len(part)].cpu().numpy()
@@ -195,11 +193,3 @@ def evaluate(
         gain=effects.get(("model", "baseline")),
         excerpt=kept if excerpt else None,
     )
-
-
-def _plain(model: Any) -> Encoder:
-    """An encoder like ``model``, without what is particular to its features."""
-    if not isinstance(model, Encoder):
-        return Encoder()
-    plain: Encoder = clone(model).set_params(alphas=None, bands=None, band_weights=None, pca=None)
-    return plain

@@ -7,17 +7,15 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 from neurosem.core.batches import Responses, read_batches, site_slices
-from neurosem.core.multiple import fdr
-from neurosem.core.scores import resample_counts
 from neurosem.data.errors import InputError
 from neurosem.encoding.effects import Tally, Values
 from neurosem.encoding.evaluation import Method
 from neurosem.encoding.inputs import as_design, as_responses, check_confidence
 from neurosem.encoding.predictors import predictor
 from neurosem.encoding.study import Options, Settings, Study
+from neurosem.encoding.subjects import bootstrap_mean, over_subjects_too
 from neurosem.encoding.survey import Survey
 
 
@@ -103,41 +101,18 @@ def evaluate_group(
     batches.close()
 
     over_time = tally.effect()
-    over_subjects = _t_test(subject_r)
-    p = np.maximum(over_time.p, over_subjects)
-    family = np.maximum(over_time.p_family, (over_subjects * np.isfinite(p).sum()).clip(max=1))
-    interval = _bootstrap(subject_r, confidence, study.settings.seed) + 0 * over_time.value
+    both = over_subjects_too(over_time, subject_r, study.settings.fdr)
+    interval = bootstrap_mean(subject_r, confidence, study.settings.seed) + 0 * over_time.value
     return GroupEvaluation(
-        over_time.value,
-        p,
-        fdr(p, study.settings.fdr),
-        family,
+        both.value,
+        both.p,
+        both.q,
+        both.p_family,
         over_time.p,
         subject_r,
         interval,
         Method.of(study, survey),
     )
-
-
-def _t_test(scores: Values) -> Values:
-    """One-sided p-values that the mean of each column's values is above zero."""
-    present = np.ma.masked_invalid(scores)
-    count = present.count(axis=0)
-    t = present.mean(axis=0) / (present.std(axis=0, ddof=1) + 1e-12) * np.sqrt(count)
-    return np.asarray(stats.t.sf(t.filled(np.nan), count - 1))
-
-
-def _bootstrap(scores: Values, confidence: float, seed: int) -> Values:
-    """Percentile limits of each column's mean, expanded for few subjects (Hesterberg 2015)."""
-    n = len(scores)
-    counts = resample_counts(n, seed)
-    tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf((1 - confidence) / 2, n - 1))
-    limits = []
-    for some in np.array_split(scores, -(-scores.shape[1] // 4096), axis=1):
-        present = np.isfinite(some)
-        means = counts @ np.where(present, some, 0) / (counts @ present.astype(float)).clip(1)
-        limits.append(np.quantile(means, [tail, 1 - tail], axis=0))
-    return np.hstack(limits)
 
 
 class _SideBySide:

@@ -1,6 +1,7 @@
 """Checks on the arrays and splitters that users hand to an encoding model."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from neurosem.core.batches import Responses
 from neurosem.core.folds import Fold
 from neurosem.core.linalg import Rows
 from neurosem.data.errors import InputError
+
+MAX_LAGS = 1000
 
 
 def as_design(X: ArrayLike, n_samples: int) -> NDArray[np.floating]:
@@ -67,6 +70,17 @@ def fold_count(cv: Any) -> int | None:
     if cv < 2:
         raise InputError(f"cv must be at least 2 folds, not {cv}.")
     return int(cv)
+
+
+def lag_steps(lags: Sequence[float], tr: float | None) -> Rows:
+    """Whole numbers of samples, from a first to a last lag in seconds."""
+    if tr is None or not tr > 0:
+        raise InputError("Lags need tr, the seconds between samples.")
+    if len(lags) != 2 or not 0 <= lags[1] - lags[0] < MAX_LAGS * tr:
+        raise InputError(
+            f"lags are the first and the last, in seconds and at most {MAX_LAGS:,} samples apart, not {lags}."
+        )
+    return np.arange(round(lags[0] / tr), round(lags[1] / tr) + 1)
 
 
 def check_confidence(confidence: float | None) -> None:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from neurosem.core.contrasts import Evidence
 from neurosem.data.errors import InputError
-from neurosem.data.events import Events
 from neurosem.data.maps import Maps
 from neurosem.data.sites import Sites
 from neurosem.encoding.courses import Courses
@@ -21,7 +20,7 @@ from neurosem.features.design import Features
 from neurosem.features.saved import SAVED_ENDING
 from neurosem.features.sources import load_band
 from neurosem.features.timing import Timing
-from neurosem.io.events import read_events
+from neurosem.io.events import as_events
 from neurosem.io.hdf5 import read_tree, with_tuples, write_tree
 from neurosem.io.sites import sites_from_tree, sites_to_tree
 
@@ -121,12 +120,8 @@ class Model:
         sources : dict, optional
             The new place of a band's vectors file, or its saved features, by the band's name.
         """
-        table = events if isinstance(events, pd.DataFrame) else read_events(events)
-        if "onset" not in table or table.empty:
-            raise InputError("The events need at least one row, and an `onset` column in seconds.")
-        table = table.assign(duration=table.get("duration", np.nan)).sort_values(
-            "onset", kind="stable"
-        )
+        own = as_events(events, Path(stimuli))
+        table = own.table
         if n_samples is None:
             n_samples = (
                 int(((table["onset"] + table["duration"].fillna(0)).max() + 10 - start) / self.tr)
@@ -135,9 +130,7 @@ class Model:
         features = Features(
             [band.load((sources or {}).get(name)) for name, band in self.bands.items()], self.timing
         )
-        designs = features.design(
-            Events(table, (), Path(stimuli)), start + self.tr * np.arange(n_samples), self.tr
-        )
+        designs = features.design(own, start + self.tr * np.arange(n_samples), self.tr)
         prediction = np.zeros((n_samples, len(self.sites)), np.float32)
         for x, band in zip(designs, self.bands.values(), strict=True):
             prediction += (x - x.mean(axis=0)).astype(np.float32) @ band.weights.reshape(

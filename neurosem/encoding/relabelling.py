@@ -1,5 +1,6 @@
 """The test for trials of a few items: permute which item has which features, and refit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from neurosem.core.batches import Responses
+from neurosem.core.batches import Progress, Responses
 from neurosem.core.linalg import Rows
 from neurosem.core.multiple import family_wise, fdr
 from neurosem.core.scores import correlations
@@ -30,58 +31,64 @@ def relabelling_applies(study: Study) -> bool:
     )
 
 
+def item_means(item: Rows) -> Values:
+    """The matrix (items, trials) that averages each item's trials."""
+    return np.equal.outer(np.arange(item.max() + 1), item) / np.bincount(item)[:, None]
+
+
 def relabelling_test(
     model: Any, x: NDArray[np.floating], responses: Responses, study: Study, r: Values
 ) -> Effect:
-    """Test ``r`` by the model's score on each item's mean response.
+    """Test ``r`` by the model's score on each item's mean response."""
+    average = item_means(study.samples.stimulus)
+    means = np.empty((len(average), len(r)))
+    for batch in study.batches(responses, 3 * len(x), "Averaging trials"):
+        means[:, batch.sites] = batch.where_usable(torch.as_tensor(average).to(batch.y) @ batch.y)
+    if isinstance(model, Encoder) and model.alphas is not None:
+        model = clone(model).set_params(alphas=np.asarray(model.alphas) * len(average) / len(x))
+    effect = relabel(model, average @ x, means, study.settings)[0]
+    warn_of_floor(study, 1 / ((study.settings.permutations or DRAWS) + 1), effect.p)
+    return replace(effect, value=r)
+
+
+def relabel(
+    model: Any, x: Values, means: Values, settings: Settings
+) -> tuple[Effect, NDArray[Any]]:
+    """The tested score on one row an item, and the first draws of its null (draws, sites).
 
     Handing the items' responses to other features is the same as handing their features to other
     responses. So all draws share one plan, and are fitted like further sites.
     """
-    item = study.samples.stimulus
-    average = np.equal.outer(np.arange(item.max() + 1), item) / np.bincount(item)[:, None]
-    usable = np.flatnonzero(~np.isnan(r))
-    means = np.empty((len(average), len(r)), np.float32)
-    for batch in study.batches(responses, 3 * len(item), "Averaging trials"):
-        means[:, batch.sites] = (torch.as_tensor(average).to(batch.y) @ batch.y).cpu().numpy()
-    refit = _Refit(model, average @ x, study)
-
-    draws = DRAWS if study.settings.permutations is None else study.settings.permutations
+    refit, usable = _Refit(model, x, settings.progress), np.ptp(means, axis=0) > 0
+    draws = DRAWS if settings.permutations is None else settings.permutations
     first = min(_FIRST_DRAWS, draws)
     orders = np.tile(np.arange(len(means)), (draws + 1, 1))
-    orders[1:] = np.random.default_rng(study.settings.seed).permuted(orders[1:], axis=1)
-    p, observed = np.full((2, len(r)), np.nan)
-    scores = refit.scores(means[:, usable], orders[: first + 1])
-    observed[usable] = scores[0]
-    p[usable] = (scores >= scores[0] - 1e-6).mean(axis=0)
+    orders[1:] = np.random.default_rng(settings.seed).permuted(orders[1:], axis=1)
+    scores = np.full((first + 1, len(usable)), np.nan, np.float32)
+    scores[:, usable] = refit.scores(means[:, usable], orders[: first + 1])
+    observed = scores[0].astype(np.float64)
+    p = np.where(usable & bool(draws), (scores >= observed - 1e-6).mean(axis=0), np.nan)
     if draws > first and len(sites := np.flatnonzero(p <= _STOP)):
-        more = (refit.scores(means[:, sites], orders[first + 1 :]) >= observed[sites] - 1e-6).sum(
-            axis=0
-        )
-        p[sites] = (np.round(p[sites] * (first + 1)) + more) / (draws + 1)
-    warn_of_floor(study, 1 / (draws + 1), p)
-    return Effect(
-        r, p, fdr(p, study.settings.fdr), family_wise(observed - 1e-6, scores[1:].max(axis=1))
-    )
+        more = refit.scores(means[:, sites], orders[first + 1 :]) >= observed[sites] - 1e-6
+        p[sites] = (np.round(p[sites] * (first + 1)) + more.sum(axis=0)) / (draws + 1)
+    family = family_wise(observed - 1e-6, np.fmax.reduce(scores[1:], axis=1)) + 0 * p
+    return Effect(observed, p, fdr(p, settings.fdr), family), scores[1:]
 
 
 class _Refit:
     """The model's cross-validated score on one row an item."""
 
-    def __init__(self, model: Any, x: NDArray[np.floating], study: Study) -> None:
+    def __init__(self, model: Any, x: NDArray[np.floating], progress: Progress) -> None:
         if isinstance(model, Encoder):  # a shared alpha would be shared among the draws
-            repeats = len(study.samples) / len(x)
-            alphas = None if model.alphas is None else np.asarray(model.alphas) / repeats
-            model = clone(model).set_params(
-                shared_alpha=False, cv=None, alphas=alphas, protocol="nested"
-            )
-        self._progress = study.settings.progress
+            model = clone(model).set_params(shared_alpha=False, cv=None, protocol="nested")
+        self._progress = progress
         self._study = Study(model, x, Settings(stimuli=np.arange(len(x))))
         self._predictor = predictor(model, x, self._study)
 
-    def scores(self, means: NDArray[np.float32], orders: Rows) -> NDArray[np.float32]:
+    def scores(self, means: Values, orders: Rows) -> NDArray[np.float32]:
         """Scores (orders, sites) for ``means`` (items, sites) with their rows in each order."""
         scores = np.empty((len(orders), means.shape[1]), np.float32)
+        means = ((means - means.mean(axis=0)) / means.std(axis=0)).astype(np.float32)
         step = max(1, _COLUMNS // len(orders))
         for start in self._progress(range(0, means.shape[1], step), "Permuting and refitting"):
             stacked = means[:, start : start + step][orders.T].reshape(len(means), -1)

@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 BLOCK_DRAWS = 100_000
 _ITEMS_A_FOLD = 5
+_EXCERPT = 300
 
 
 class Options(TypedDict, total=False):
@@ -119,6 +120,11 @@ class Study:
     def observed(self, batch: Batch) -> list[Tensor]:
         """Each fold's held-out data, with columns of unit length."""
         return [unit_length(take(batch.y, fold.test)) for fold in self.folds]
+
+    def excerpt(self) -> Rows:
+        """The first held-out rows of one run, which plots show."""
+        rows = self.folds[0].test[:_EXCERPT]
+        return rows[np.cumprod(self.samples.run[rows] == self.samples.run[rows[0]]) > 0]
 
     def lag_variance(self, predictions: Sequence[Tensor], data: Sequence[Tensor]) -> LagVariance:
         """The memory of the scores of these predictions, on a pilot batch."""

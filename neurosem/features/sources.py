@@ -15,6 +15,7 @@ from neurosem.data.events import Events
 from neurosem.features.bands import Band, Pictures, Sounds, Words
 from neurosem.features.baselines import BASELINES, Column
 from neurosem.features.embedding import Embedding
+from neurosem.features.rows import ARRAY_ENDINGS, Rows
 from neurosem.features.saved import SAVED_ENDING, SavedBand
 from neurosem.features.spelling import parse_source
 from neurosem.features.static import StaticVectors, load_vectors
@@ -110,6 +111,10 @@ def load_band(description: Mapping[str, Any], events: Sequence[Events] = ()) -> 
         if kind == "column":
             return Column.of(rest, events)
         return BASELINES.get(source) or SavedBand(Path(source))
+    if source.endswith(ARRAY_ENDINGS):
+        if unknown := set(options) - {"key", "layer"}:
+            raise InputError(f"{source} has no option {unknown.pop()!r}. It has: key, layer.")
+        return Rows(source, **options)
     embedding: Any = load_embedding(source, **options)
     if kind in ("sound", "speech"):
         return Sounds(embedding)

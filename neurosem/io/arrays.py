@@ -46,7 +46,7 @@ def open_table(path: Path, columns: Sequence[str] | None) -> Recording:
 
 
 @contextmanager
-def _array(path: Path, key: str | None) -> Iterator[Any]:
+def matrix_in(path: Path, key: str | None) -> Iterator[Any]:
     """The one matrix in a file, or the one named ``key``, still on disk."""
     if path.suffix == ".npy":
         with reading(path, "a NumPy array"):
@@ -55,13 +55,13 @@ def _array(path: Path, key: str | None) -> Iterator[Any]:
     with reading(path, "HDF5"), h5py.File(path, "r") as file:
         names = [key] if key else [name for name in file if getattr(file[name], "ndim", 0) == 2]
         if len(names) != 1 or names[0] not in file:
-            raise InputError(f"{path} holds {list(file)}. Name the recording's array with `key`.")
+            raise InputError(f"{path} holds {list(file)}. Name the array with `key`.")
         yield file[names[0]]
 
 
 def open_array(path: Path, key: str | None, pycortex: Sequence[str]) -> Recording:
     """A NumPy or HDF5 matrix; ``pycortex`` is empty, or its subject, transform and mask."""
-    with _array(path, key) as array:
+    with matrix_in(path, key) as array:
         shape, kind = array.shape, array.dtype.kind
     if len(shape) != 2 or kind not in "fiu":
         raise InputError(
@@ -70,7 +70,7 @@ def open_array(path: Path, key: str | None, pycortex: Sequence[str]) -> Recordin
     check_size(path, *shape)
 
     def chunks() -> Iterator[NDArray[np.number]]:
-        with _array(path, key) as array:
+        with matrix_in(path, key) as array:
             for start in range(0, shape[0], step := max(1, _CHUNK_VALUES // shape[1])):
                 yield np.asarray(array[start : start + step])
 

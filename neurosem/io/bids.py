@@ -138,7 +138,7 @@ class Inheritance:
         wanted = {**file.entities, "suffix": suffix}
         steps = [
             f"{key}-{file.entities[key]}" for key in ("sub", "ses") if key in file.entities
-        ] + ["func"]
+        ] + ["ieeg" if file.entities.get("suffix") == "ieeg" else "func"]
         folders = [
             root.joinpath(*steps[:depth]) for root in self._roots for depth in range(len(steps) + 1)
         ]
@@ -159,7 +159,10 @@ class Inheritance:
 def _applies(file: BidsFile, wanted: Mapping[str, str]) -> bool:
     own = file.entities
     return "suffix" in own and all(
-        key == "ext" or same_label(own[key], wanted.get(key, "")) for key in own
+        key == "ext"
+        or (key, own["suffix"]) == ("space", "electrodes")
+        or same_label(own[key], wanted.get(key, ""))
+        for key in own
     )
 
 

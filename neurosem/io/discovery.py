@@ -11,6 +11,7 @@ type Selection = Mapping[str, Sequence[str]]
 
 _ENDINGS = {
     "bold": (".nii", ".nii.gz", ".func.gii", ".dtseries.nii", ".ptseries.nii", ".npy", ".h5"),
+    "ieeg": (".edf", ".vhdr", ".fif"),
     "timeseries": (".tsv", ".ptseries.nii", ".npy", ".h5"),
 }
 _NOT_RECORDINGS = ("confounds", "motion", "physio")
@@ -19,8 +20,13 @@ _PREFERRED = {"part": ("", "mag"), "echo": ("",), "desc": ("preproc",)}
 
 
 def list_recordings(folder: Path) -> list[BidsFile]:
-    """Every time series in a dataset's ``func`` folders."""
-    paths = [*folder.glob("sub-*/func/sub-*"), *folder.glob("sub-*/ses-*/func/sub-*")]
+    """Every time series in a dataset's ``func`` and ``ieeg`` folders."""
+    paths = [
+        path
+        for above in ("sub-*", "sub-*/ses-*")
+        for kind in ("func", "ieeg")
+        for path in folder.glob(f"{above}/{kind}/sub-*")
+    ]
     return [
         file
         for file in map(BidsFile.of, paths)
@@ -53,7 +59,10 @@ def find_recordings(
         )
     [(place, files)] = found.items()
     if not files:
-        wanted = pattern or "sub-*/[ses-*/]func/*_bold.nii.gz, GIFTI, CIFTI or *_timeseries.tsv"
+        wanted = (
+            pattern
+            or "sub-*/[ses-*/]func/*_bold.nii.gz, GIFTI, CIFTI or *_timeseries.tsv, or ieeg/*_ieeg.*"
+        )
         raise InputError(f"{place} has no recordings. They are looked for as {wanted}.")
     return place, sorted(files, key=lambda file: natural(str(file.path)))
 
@@ -119,6 +128,11 @@ def one_version(files: Sequence[BidsFile]) -> list[list[BidsFile]]:
     Magnitude goes before phase, combined echoes before single ones, and ``desc-preproc`` before
     other descriptions. Any other choice is the user's.
     """
+    if len({file.entities.get("suffix") == "ieeg" for file in files}) > 1:
+        raise InputError(
+            'The dataset has both fMRI and iEEG. Choose with select = { suffix = "ieeg" }, or "bold", '
+            "under [recordings]."
+        )
     runs: defaultdict[tuple[str, ...], list[BidsFile]] = defaultdict(list)
     for file in files:
         runs[_identity(file)].append(file)

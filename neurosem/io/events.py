@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neurosem.data.errors import InputError
-from neurosem.data.events import bare
+from neurosem.data.events import Events, bare
 from neurosem.io.files import read_text, reading
 from neurosem.io.tables import MISSING, as_frame, numbers, parse_numbers, read_rows
 from neurosem.io.textgrid import read_textgrid
@@ -24,6 +24,7 @@ _SPELLINGS = {
     "end": ("end", "offset", "end_time", "tmax", "xmax", "stop"),
     "word": ("word", "words", "item", "token", "text"),
 }
+_WORD_INDEX = "word_idx"
 _LABELS = ("word", "phoneme", "trial_type", "stim_file")  # text even when it looks like numbers
 _MARK = re.compile(r"sp|spn|sil|br|lg|ls|ns|sentence_(start|end)|\{.*\}?|\[.*\]|<.*>")
 _PRAAT_CODE = re.compile(r"\\[`'\"]+\s*")
@@ -54,15 +55,52 @@ def read_events(path: str | os.PathLike[str], tier: str | None = None) -> pd.Dat
         case ".json":
             table = _read_whisper(path)
         case _:
-            table = _read_table(path)
+            table = _merge_tokens(_read_table(path))
+    table.attrs = {}
     unaligned = int(table["onset"].isna().sum())
     table = table.dropna(subset="onset").sort_values("onset", kind="stable", ignore_index=True)
     if unaligned:
         logger.warning("%s: left out %d rows that have no onset.", path, unaligned)
     _check_times(path, table)
     table = table.astype({name: "str" for name in _LABELS if name in table})
-    table.attrs["unaligned"] = unaligned
+    table.attrs = {"unaligned": unaligned}
     return table
+
+
+def as_events(events: pd.DataFrame | str | os.PathLike[str], stimuli: Path) -> Events:
+    """A user's own table of events, or its file."""
+    table = events if isinstance(events, pd.DataFrame) else read_events(events)
+    if "onset" not in table or table.empty:
+        raise InputError("The events need at least one row, and an `onset` column in seconds.")
+    table = table.assign(duration=table.get("duration", np.nan))
+    return Events(table.sort_values("onset", kind="stable", ignore_index=True), (), stimuli)
+
+
+def read_tokens(path: Path) -> pd.DataFrame:
+    """The rows behind a table's words: each one's ``word``, its ``row``, and its word's ``place``.
+
+    ``attrs["rows"]`` counts all rows, also those that are no words or have no time.
+    """
+    table = _read_table(path)
+    if "word" not in table:
+        raise InputError(f"{path} has no word column.")
+    rows = table.attrs.pop("rows")
+    tokens = table.dropna(subset=["onset", "word"]).sort_values("onset", kind="stable")
+    place = pd.factorize(tokens.get(_WORD_INDEX, tokens.index))[0]
+    tokens = pd.DataFrame(
+        {"word": tokens["word"], "row": np.searchsorted(rows, tokens.index), "place": place}
+    )
+    tokens.attrs["rows"] = len(rows)
+    return tokens
+
+
+def _merge_tokens(table: pd.DataFrame) -> pd.DataFrame:
+    """One row a word, where a word's tokens each have a row. Their numbers are averaged."""
+    if _WORD_INDEX not in table or "word" not in table:
+        return table
+    word = table.groupby([_WORD_INDEX, "word", "onset"], dropna=False, sort=False)
+    numeric = table.select_dtypes("number").columns.drop([_WORD_INDEX, "onset"], errors="ignore")
+    return table.assign(**word[list(numeric)].transform("mean"))[word.cumcount() == 0]
 
 
 def _key(name: str) -> str:
@@ -110,6 +148,7 @@ def _read_table(path: Path) -> pd.DataFrame:
             if name in _LABELS or wrong.any()
             else values
         )
+    table.attrs["rows"] = cells.index.tolist()
     return table if bids or "word" not in table else _without_marks(table, punctuation_too=False)
 
 

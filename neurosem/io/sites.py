@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from neurosem.data.errors import InputError
-from neurosem.data.sites import Cifti, Columns, Geometry, Named, Sites, Surface, Volume
+from neurosem.data.sites import Cifti, Columns, Electrodes, Geometry, Named, Sites, Surface, Volume
 from neurosem.io import arrays, cifti, gifti, nifti
-from neurosem.io.bids import file_name
+from neurosem.io.bids import file_name, matching
 from neurosem.io.hdf5 import with_tuples
 from neurosem.io.tables import as_frame, numbers, read_rows, write_table
 
@@ -69,6 +69,39 @@ def select_sites(
         average and bool(names),
         space,
     )
+
+
+def region_masks(
+    sites: Sites, pattern: Path
+) -> tuple[Sites, dict[str, NDArray[np.intp]], list[Path]]:
+    """The sites inside any mask that fits ``{region}`` in a path, each mask's own, and the files."""
+    found = (
+        {
+            each.entities["region"]: each.path
+            for each in matching(Path(pattern.anchor), str(pattern))
+        }
+        if "{region}" in str(pattern)
+        else {}
+    )
+    if not found:
+        raise InputError(
+            f"No file fits {pattern}, in which {{region}} must stand for the regions' names."
+        )
+    files = {
+        name: Path(str(pattern).replace("{region}", name))
+        if "{hemi}" in str(pattern)
+        else found[name]
+        for name in sorted(found)
+    }
+    inside = {
+        name: np.intersect1d(
+            select_sites(sites.geometry, [path], None, False, "").index, sites.index
+        )
+        for name, path in files.items()
+    }
+    index = np.unique(np.concatenate(list(inside.values())))
+    regions = {name: np.searchsorted(index, own) for name, own in inside.items()}
+    return Sites(sites.geometry, index, space=sites.space), regions, list(files.values())
 
 
 def _read_labels(path: Path, geometry: Geometry) -> tuple[NDArray[np.floating], dict[int, str]]:
@@ -140,6 +173,8 @@ def hemispheres(sites: Sites) -> NDArray[np.float64]:
             side = np.sign(affine[0, :3] @ np.indices(shape).reshape(3, -1) + affine[0, 3])
         case Surface(vertices=vertices):
             side = np.repeat([-1.0, 1.0], vertices)
+        case Electrodes(positions=positions):
+            side = np.nan_to_num(np.sign(positions[:, 0]))
         case geometry:
             if isinstance(geometry, Cifti | Named):
                 names = (

@@ -123,6 +123,21 @@ def as_frame(
     return table
 
 
+def read_table(path: Path, *columns: str) -> pd.DataFrame:
+    """Text cells under lower-case names, of which ``columns`` must be some."""
+    rows = read_rows(path, lambda row: set(columns) <= {cell.lower() for cell in row})
+    table = as_frame(path, rows).rename(columns=str.lower)
+    if not set(columns) <= set(table) or table.empty:
+        raise InputError(f"{path} needs rows under the columns {', '.join(columns)}.")
+    return table
+
+
+def one_spelling(labels: pd.Series) -> pd.Series:
+    """Labels that differ only in case, encoding or a last full stop, all as the first is spelled."""
+    keys = labels.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
+    return labels.groupby(keys.to_numpy()).transform("first")
+
+
 def parse_numbers(cells: pd.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """The cells as numbers, NaN where missing, and which cells are something else.
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from neurosem.data.sites import Cifti, Sites, Surface, Volume
+from neurosem.data.sites import Cifti, Electrodes, Sites, Surface, Volume
 from neurosem.io import cifti, gifti
 
 type Points = NDArray[np.float64]
@@ -23,6 +23,8 @@ ATLASES = {"glasser": "mmp_1.0", "yeo7": "yeo7", "yeo17": "yeo17"}
 _FSAVERAGES = (10242, 40962, 163842)  # each starts with the vertices of the one before
 _DEPTHS = (0.5, 0.25, 0.75, 0.0, 1.0)  # from white matter to pia, in the order they are tried
 _NEAR = 6.0  # mm from the cortex within which a voxel takes an atlas's label
+NEAR_CONTACT = 15.0  # mm from the cortex within which an electrode is shown on it
+_DISC = 4.0  # mm: the radius of an electrode on the cortex
 _MNI_CODE = 4
 
 
@@ -143,6 +145,17 @@ def on_template(sites: Sites) -> tuple[Cortex, Indices] | None:
                 cortex = template(FS_LR)
                 return cortex, cortex.voxels(np.linalg.inv(affine), numbers.reshape(shape))
             return None
+        case Electrodes(standard=True, positions=positions):
+            cortex = template(FS_LR)
+            centres = cortex.points["inflated"][
+                at := nearest_vertex(cortex, positions, cortex.flat_faces)
+            ]
+            centres[:, 0] += 500 * (at >= cortex.n_left) + 1e4 * (at < 0)  # hemispheres overlap
+            places = cortex.points["inflated"] + np.outer(
+                np.arange(2 * cortex.n_left) >= cortex.n_left, [500, 0, 0]
+            )
+            nearest = KDTree(centres).query(places, distance_upper_bound=_DISC)[1]
+            return cortex, np.concatenate([numbers, [-1]])[nearest]
         case Surface(vertices=(left, _)):
             sides = np.split(numbers, [left])
         case Cifti() as model:
@@ -156,6 +169,14 @@ def on_template(sites: Sites) -> tuple[Cortex, Indices] | None:
     if size in _FSAVERAGES and (space.startswith("fsaverage") or (not space and size < 10**5)):
         return template(FSAVERAGE5), np.concatenate([s[: VERTICES[FSAVERAGE5]] for s in sides])
     return None
+
+
+def nearest_vertex(cortex: Cortex, points: Points, faces: Indices) -> Indices:
+    """The vertex of ``faces`` whose pia is nearest to each electrode, or -1 if none is near."""
+    among = np.unique(faces)
+    tree = KDTree(cortex.points["pia"][among])
+    nearest = tree.query(np.nan_to_num(points, nan=1e4), distance_upper_bound=NEAR_CONTACT)[1]
+    return np.concatenate([among, [-1]])[nearest]
 
 
 def regions_of(sites: Sites) -> NDArray[np.str_] | None:

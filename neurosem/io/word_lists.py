@@ -9,7 +9,7 @@ import pandas as pd
 from neurosem.data.errors import InputError
 from neurosem.io.files import read_text, reading
 from neurosem.io.lexical import Folder, locate
-from neurosem.io.tables import MISSING, as_frame, read_rows
+from neurosem.io.tables import MISSING, one_spelling, read_table
 
 # The subcategories of SemEval-2012 Task 2 behind the thesis's Table 6.2.
 RELATIONS = {
@@ -107,10 +107,7 @@ def read_concreteness(lexical: Folder = None) -> pd.Series:
 
 
 def _table(path: Path, *columns: str) -> pd.DataFrame:
-    rows = read_rows(path, lambda row: set(columns) <= {cell.lower() for cell in row})
-    table = as_frame(path, rows).rename(columns=str.lower)
-    if not set(columns) <= set(table) or table.empty:
-        raise InputError(f"{path} needs rows under the columns {', '.join(columns)}.")
+    table = read_table(path, *columns)
     if (gaps := table[list(columns)].isin(MISSING).any(axis=1)).any():
         raise InputError(f"{path}, line {gaps.idxmax()} lacks one of {', '.join(columns)}.")
-    return table
+    return table.assign(**{columns[0]: one_spelling(table[columns[0]])})

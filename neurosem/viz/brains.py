@@ -15,9 +15,9 @@ from matplotlib.path import Path as Outline
 from numpy.typing import ArrayLike
 
 from neurosem.data.errors import InputError
-from neurosem.data.sites import Sites, Surface, Volume
+from neurosem.data.sites import Electrodes, Sites, Surface, Volume
 from neurosem.io.templates import ATLASES, FS_LR, VERTICES, Cortex, Indices, atlas, hcp_vertices
-from neurosem.viz import layouts
+from neurosem.viz import contacts, layouts
 from neurosem.viz.figures import plain, save, show
 from neurosem.viz.painting import Painting
 from neurosem.viz.sheets import Sheet, sheet
@@ -43,6 +43,9 @@ class Brain:
     @cached_property
     def views(self) -> list[str]:
         """The views that suit the sites, the default first."""
+        if isinstance(own := self.sites.geometry, Electrodes):
+            placed = ["positions"] * bool(np.isfinite(own.positions).any())
+            return [*(["pial", "flat", "inflated"] if self.placed else []), *placed, "grid", "bars"]
         slices = ["slices"] * isinstance(self.sites.geometry, Volume)
         plain_ones = ["bars", *slices] if self.sites.names else [*slices, "bars"]
         return [*(_SURFACES if self.placed else []), *plain_ones, "grid"]
@@ -68,6 +71,8 @@ class Brain:
             raise InputError(
                 f"outlines must be 'auto', None or, on a standard cortex, one of {list(ATLASES)}."
             )
+        if name == "auto" and isinstance(self.sites.geometry, Electrodes):
+            name = "glasser" if self.chosen == "flat" else None
         if name == "auto" and self.sites.regions is not None:
             labels = np.append(self.sites.regions, "")[site]
         elif name and cortex.name in VERTICES:
@@ -83,10 +88,15 @@ class Brain:
                 f"There are {len(painting.values)} values for {len(self.sites)} sites."
             )
         if self.chosen not in _SURFACES:
-            getattr(layouts, self.chosen)(ax, self.sites, painting)
+            getattr(contacts if self.chosen == "positions" else layouts, self.chosen)(
+                ax, self.sites, painting
+            )
             return
         assert self.placed is not None
-        show(ax, self._sheet.paint(painting.rgba()[self.placed[1]]))
+        (cortex, site), implanted = self.placed, isinstance(self.sites.geometry, Electrodes)
+        show(ax, self._sheet.paint(painting.rgba()[np.full_like(site, -1) if implanted else site]))
+        if implanted:
+            contacts.on_sheet(ax, self._sheet, cortex, _SURFACES[self.chosen], self.sites, painting)
         if self._borders is not None:
             width = 0.1 + 0.022 * ax.bbox.width / ax.figure.dpi
             style = {"ec": "white", "lw": width, "capstyle": "round", "alpha": 0.8}
@@ -102,11 +112,11 @@ class Brain:
             width, margin = _WIDTH / columns, 0.1
             height = (width - 2 * margin) / np.divide(*self._sheet.vertex.shape[::-1])
         else:
-            width, margin = 6.0, 0.1 + 1.6 * (self.chosen == "bars")
+            width, margin = 6.0, {"bars": 1.7, "positions": 0.7}.get(self.chosen, 0.1)
             height = layouts.height(self.chosen, self.sites, width)
         below = (
             _LEGEND
-            + 0.35 * (self.chosen == "bars")
+            + 0.4 * (self.chosen in ("bars", "positions"))
             + 0.2 * any(len(p.names) > 10 for p in paintings)
         )
         cell = np.array([width, _TITLE + height + below])
@@ -170,7 +180,7 @@ def plot_map(
     sites : Sites, optional
         Such as ``model.sites``. Without it, the number of values must be that of both hemispheres
         of fsaverage5, 6 or 7, or of fs_LR 32k with or without its medial wall.
-    view : {"auto", "flat", "inflated", "pial", "slices", "bars", "grid"}
+    view : {"auto", "flat", "inflated", "pial", "slices", "positions", "bars", "grid"}
         By default the first of these that suits the sites.
     where : (sites,) of bool, optional
         The sites to show, such as ``q <= 0.05``.

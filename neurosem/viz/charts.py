@@ -1,6 +1,6 @@
 """Plots of a model and of its categories that are not maps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,23 @@ def fit_chart(model: Model) -> Figure:
     return figure
 
 
-def course_chart(courses: Courses, tr: float, count: int = 6) -> Figure:
+def course_chart(
+    courses: Courses, tr: float, count: int = 6, words: Sequence[tuple[float, str]] = ()
+) -> Figure:
     """Measured against predicted responses in the best regions (Figures 6.4 and 6.6)."""
-    figure, axes = grid(min(count, len(courses.names)), 2, (5.2, 1.5), sharex=True)
+    layout = (1, (11, 1.7)) if words else (2, (5.2, 1.5))
+    figure, axes = grid(min(count, len(courses.names)), *layout, sharex=True)
+    for onset, word in words:
+        axes[-1].text(
+            onset,
+            -0.2,
+            plain(word[:14]),
+            rotation=90,
+            size=6,
+            ha="center",
+            va="top",
+            transform=axes[-1].get_xaxis_transform(),
+        )
     for index, ax in enumerate(axes):
         pair = [
             each[:, index] - each[:, index].mean() for each in (courses.measured, courses.predicted)

@@ -1,6 +1,7 @@
 """What all figures share: their look, users' text, and their files."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,17 @@ def grid(
     for ax in axes[count:]:
         ax.remove()
     return figure, axes[:count]
+
+
+def legend(figure: Figure, handles: Iterable[Any], names: Iterable[object]) -> None:
+    """A legend to the right of all panels."""
+    figure.legend(
+        list(handles),
+        [plain(name) for name in names],
+        loc="outside right upper",
+        frameon=False,
+        fontsize=8,
+    )
 
 
 class _Picture(AxesImage):

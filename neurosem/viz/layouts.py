@@ -19,6 +19,8 @@ def height(view: str, sites: Sites, width: float) -> float:
     if view == "slices":
         mosaic, aspect = _mosaic(sites)
         return min(4.5, width * aspect * mosaic.shape[0] / mosaic.shape[1])
+    if view == "positions":
+        return 3.5
     if view == "bars":
         return 0.3 + 0.15 * min(len(sites), _BARS) if sites.names else 2.2
     return width * np.divide(*_tiles(len(sites)).shape) * 0.8

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from neurosem.data.maps import Maps
 from neurosem.encoding.model import Model
 from neurosem.maps.axes import AxisMaps
 from neurosem.maps.categories import CategoryMaps
@@ -32,10 +33,14 @@ def score_painting(r: Values, title: str, label: str = "held-out r") -> Painting
 
 
 def model_paintings(model: Model) -> list[Painting]:
+    """A model's `score_paintings`."""
+    return score_paintings(model.maps)
+
+
+def score_paintings(maps: Maps) -> list[Painting]:
     """The score, the semantic system of Figure 6.3, and the gain over the baseline."""
-    maps = model.maps
     paintings = [score_painting(maps["r"], "Prediction accuracy")]
-    if model.summary["method"]["permutations"]:
+    if np.isfinite(maps["q"]).any():
         evidence = passing(-np.log10(maps["q"]), maps["q"])
         limits = -float(np.log10(SIGNIFICANT)), float(np.fmax.reduce(evidence, initial=3))
         title = f"Predicted sites, q ≤ {SIGNIFICANT}"

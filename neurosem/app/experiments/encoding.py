@@ -2,29 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from neurosem.app.config import Config
 from neurosem.app.designs import Design, baseline_of, build_design
 from neurosem.app.evidence import gather_evidence, vocabulary_of
+from neurosem.app.findings import Findings, score_stats, scores_of
 from neurosem.app.job import Job
-from neurosem.app.storing import store_runs
-from neurosem.core.batches import CPU_BUDGET, Progress
+from neurosem.app.storing import open_store, store_runs
+from neurosem.core.batches import Progress
 from neurosem.core.contrasts import Evidence
 from neurosem.data.maps import Maps
 from neurosem.data.stimuli import Presentation
 from neurosem.encoding.courses import Courses
 from neurosem.encoding.encoder import Encoder
-from neurosem.encoding.evaluation import Evaluation, evaluate
+from neurosem.encoding.evaluation import evaluate
 from neurosem.encoding.model import FittedBand, Model
 from neurosem.encoding.study import Options
 from neurosem.features.bands import Coverage
 from neurosem.features.design import Features
-from neurosem.io.store import Store
-
-_EXCERPT = 300  # held-out samples that are kept for plots
 
 
 def encoder_of(config: Config, bands: Sequence[int] | None = None, copies: int = 1) -> Encoder:
@@ -65,11 +62,10 @@ def coverage_of(job: Job, features: Features) -> dict[str, Coverage]:
     return {name: coverage for name, band in bands if (coverage := band.coverage(events))}
 
 
-def fit_job(job: Job, features: Features, config: Config, progress: Progress) -> Model:
+def analyse(job: Job, features: Features, config: Config, progress: Progress) -> Findings:
     """Fit and test one model."""
     notes, coverage = list(job.notes), coverage_of(job, features)
-    size = 4 * len(job.sites) * sum(len(each.time) for each in job.presentations)
-    with Store(len(job.sites), size <= CPU_BUDGET / 4, config.resources.scratch) as store:
+    with open_store(job, config) as store:
         kept = store_runs(job, store, config, notes, progress)
         design = build_design(kept, features, progress)
         speech = baseline_of(job, features) if config.fit.baseline or coverage else None
@@ -80,7 +76,7 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
             design.x,
             store,
             baseline=speech_x if baseline else None,
-            excerpt=_EXCERPT,
+            excerpt=True,
             **options_of(config, job, kept) | Options(progress=progress),
         )
         embedded = [name in coverage for name in features.names]
@@ -102,16 +98,17 @@ def fit_job(job: Job, features: Features, config: Config, progress: Progress) ->
         "largest_alpha": int((result.model.alpha_edge_ > 0).sum()),
         "notes": [*notes, *method["notes"]],
     }
-    return Model(
+    model = Model(
         _fitted_bands(features, design, result.model, evidence),
         features.timing,
-        Maps(job.sites, _maps(result)),
+        Maps(job.sites, score_stats(result) | {"alpha": result.model.alpha_}),
         result.fold_r,
         job.runs[0].tr,
         summary,
         vocabulary_of(kept) if coverage else (),
         None if result.excerpt is None else Courses.of(result.excerpt, result.r, job.sites),
     )
+    return Findings({"": model.maps}, scores_of(model.maps, method["protocol"]), summary, model)
 
 
 def _fitted_bands(
@@ -136,21 +133,3 @@ def _fitted_bands(
             features.names, features.bands, edges, edges[1:], penalties, evidence, strict=False
         )
     }
-
-
-def _maps(result: Evaluation) -> dict[str, Any]:
-    maps = {
-        "r": result.r,
-        "p": result.p,
-        "q": result.q,
-        "pfwe": result.p_family,
-        "alpha": result.model.alpha_,
-    }
-    if result.gain is not None:
-        maps |= {
-            "baseline": result.baseline_r,
-            "gain": result.gain.value,
-            "gainp": result.gain.p,
-            "gainq": result.gain.q,
-        }
-    return maps

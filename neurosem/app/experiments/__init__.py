@@ -1,0 +1,1 @@
+"""The analyses of `run`. Each turns one job into `Findings`."""
