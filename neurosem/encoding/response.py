@@ -32,7 +32,7 @@ def delay(
 ) -> NDArray[np.floating]:
     """Each feature at each lag from the first to the last, (samples, features x lags).
 
-    Before and after each run in ``groups`` there is silence.
+    Before and after each run in ``groups`` a feature has its mean in that run.
     """
     x = as_design(X, len(np.asarray(X)))
     return _delayed(x, lag_steps(lags, tr), label_codes(groups, len(x), "groups"))
@@ -63,7 +63,7 @@ def response_function(
 def _delayed(x: NDArray[np.floating], steps: Rows, run: Rows) -> NDArray[np.floating]:
     design, reach = np.empty((len(x), x.shape[1], len(steps)), x.dtype), int(np.abs(steps).max())
     for code in range(run.max() + 1):
-        padded = np.pad(x[run == code], [(reach, reach), (0, 0)])
+        padded = np.pad(x[run == code], [(reach, reach), (0, 0)], "mean")
         windows = np.lib.stride_tricks.sliding_window_view(padded, len(steps), axis=0)[..., ::-1]
         design[run == code] = windows[reach - steps[-1] :][: len(padded) - 2 * reach]
     return design.reshape(len(x), -1)

@@ -82,7 +82,9 @@ def fill(pattern: str, entities: Mapping[str, str], keep: Sequence[str] = ()) ->
 def matching(root: Path, pattern: str) -> Iterator[BidsFile]:
     """The files that fit a pattern such as ``data/{sub}/{task}.hf5``, with those entities."""
     whole = (root / pattern).as_posix()
-    fixed = len(root.as_posix()) if whole.startswith(root.as_posix()) else whole.index("/")
+    fixed = whole.rindex("/", 0, len(re.split(r"[{*]", whole)[0]))
+    if whole.startswith(f"{root.as_posix()}/"):  # its own name is no pattern
+        fixed = max(fixed, len(root.as_posix()))
     base, rest = Path(whole[: fixed + 1]), whole[fixed + 1 :]
     parts, expression = _FIELD.split(rest), ""
     for index, part in enumerate(parts):

@@ -21,7 +21,8 @@ def check_size(path: Path, samples: int, elements: int, stored_bytes: int = 0) -
             f"{path} claims {samples:,} samples of {elements:,} values. The limits are "
             f"{MAX_SAMPLES:,} samples, {MAX_ELEMENTS:,} values a sample and {MAX_VALUES:,} in all."
         )
-    if stored_bytes > path.stat().st_size * (_BEST_COMPRESSION if path.suffix == ".gz" else 1):
+    packing = _BEST_COMPRESSION if path.suffix == ".gz" else 1
+    if stored_bytes and stored_bytes > path.stat().st_size * packing:
         raise InputError(
             f"{path} is too small for the {stored_bytes:,} bytes that its header claims. "
             "It is cut short or damaged: copy or download it again."

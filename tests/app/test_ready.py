@@ -3,8 +3,10 @@
 import gzip
 import json
 import shutil
+from pathlib import Path
 
 import h5py
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,3 +144,66 @@ def test_plain_fmriprep(tree, rng, tmp_path):
             "out/sub-10/func/sub-10_task-balloon*_space-MNI152NLin2009cAsym_res-2_desc-*_stat-r_statmap.nii.gz"
         )
     )
+
+
+def put_channels(path, table, data, rate):
+    names = pd.read_csv(table, sep="\t")["name"].tolist()
+    raw = mne.io.RawArray(data(len(names)), mne.create_info(names, rate, "ecog"), verbose="error")
+    for old in path.parent.glob(f"{path.stem}.[ev]*"):
+        old.unlink()
+    if path.suffix == ".fif":
+        path.unlink()
+        return raw.save(path, verbose="error")
+    return raw.export(path, verbose="error")
+
+
+def test_the_podcast(tree, rng):
+    root = tree("ds005574")
+    tokens = pd.read_csv(root / "stimuli/gpt2-xl/transcript.tsv", sep="\t")
+    values = rng.standard_normal((len(tokens), 4))
+    (root / "stimuli/gpt2-xl/features.hdf5").unlink()
+    with h5py.File(root / "stimuli/gpt2-xl/features.hdf5", "w") as file:
+        file["layer-0"], file["layer-24"] = values[::-1], values
+    words = tokens.assign(x=values[:, 0]).groupby("word_idx")[["start", "x"]].mean().dropna()
+
+    def envelope(channels):
+        data = rng.standard_normal((channels, 20 * 1810))
+        for step in (0, 1):
+            data[:4, 2 * (words["start"] * 10 + 3 + 1e-6).astype(int) + step] += words[
+                "x"
+            ].to_numpy()
+        return data
+
+    put_channels(
+        root / "derivatives/ecogprep/sub-01/ieeg/sub-01_task-podcast_desc-highgamma_ieeg.fif",
+        root / "sub-01/ieeg/sub-01_task-podcast_channels.tsv",
+        envelope,
+        20,
+    )
+    features = f"{root}/stimuli/gpt2-xl/features.hdf5,layer=24"
+    results = ns.run(
+        root, root.parent / "out", config="podcast", participants=["01"], features=features
+    )
+    peaks = results.table("peaks").query("q <= 0.01")
+    assert len(peaks) >= 3
+    assert set(peaks["lag"]) == {0.3}
+    assert results.table("curves").shape[1] == 1 + 41
+    assert results.table("regions")["region"].nunique() > 10
+
+
+def test_the_film(tree, rng):
+    root = tree("ds003688")
+    stem = root / "sub-07/ses-iemu/ieeg/sub-07_ses-iemu_task-film_acq-clinical_run-1"
+    onsets = ns.read_events(root / "stimuli/annotations/sound/sound_annotation_words.tsv")["onset"]
+    count = np.histogram(onsets + 12.188 + 0.4, np.arange(4101) / 10)[0]
+
+    def voltage(channels):
+        data = 1e-5 * rng.standard_normal((channels, 512 * 410), np.float32)
+        data[:3] *= 1 + count[(np.arange(512 * 410) / 51.2).astype(int)]
+        return data
+
+    put_channels(Path(f"{stem}_ieeg.vhdr"), f"{stem}_channels.tsv", voltage, 512)
+    results = ns.run(root, root.parent / "out", config="film", participants=["07"])
+    best = results.table("peaks").query("r > 0.5")
+    assert len(best) >= 2
+    assert set(best["lag"]) == {0.4}
