@@ -3,12 +3,10 @@
 Each reader runs in a process of its own, so that its peak memory is its own.
 """
 
-import multiprocessing
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from timing import header, peak_memory, row, timed  # isort: skip
+from timing import alone, header, peak_memory, row, timed  # isort: skip
 
 import nibabel as nib
 import numpy as np
@@ -73,12 +71,8 @@ if __name__ == "__main__":
     for shape, dtype in (((97, 115, 97, 200), np.float32), ((65, 77, 65, 400), np.int16)):
         with tempfile.TemporaryDirectory() as folder:
             simulate(Path(folder), shape, dtype)
-            with ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-            ) as pool:
-                (a, a_gb, a_data), (b, b_gb, b_data) = pool.map(
-                    measure, (ours, theirs), [Path(folder)] * 2
-                )
+            a, a_gb, a_data = alone(measure, ours, Path(folder))
+            b, b_gb, b_data = alone(measure, theirs, Path(folder))
         row(
             [
                 f"{shape} {dtype.__name__}",

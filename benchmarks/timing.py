@@ -1,9 +1,11 @@
 """What the benchmarks share. Import it first: it lets OpenBLAS pick its own best kernels."""
 
+import multiprocessing
 import os
 import re
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -36,3 +38,9 @@ def header(*cells: str) -> None:
 def peak_memory() -> float:
     """This process's largest resident size so far, in GB. Linux only."""
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
+
+
+def alone[T](work: Callable[..., T], *arguments: object) -> T:
+    """Call ``work`` in a new process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()

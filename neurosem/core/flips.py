@@ -24,7 +24,8 @@ def flip_test(
     """
     rng, groups = np.random.default_rng(seed), min(_GROUPS, len(vectors))
     values = matmul(*(torch.as_tensor(each, dtype=torch.float32) for each in (vectors, weights)))
-    values /= (values.sum(0).abs() - 1e-5 * values.abs().sum(0)).clamp(min=1e-30)  # ties count
+    observed = values.sum(0).abs() - 1e-5 * values.abs().sum(0)  # ties count
+    values /= observed.clamp(min=1e-30)
     signs = torch.from_numpy(rng.choice(np.float32([-1, 1]), (POOL, len(vectors))))
     signs[0] = 1
     flips = [each.contiguous() for each in signs.tensor_split(groups, 1)]
@@ -47,6 +48,7 @@ def flip_test(
         return counts
 
     reached = count(torch.ones(len(reach), dtype=torch.bool), first) + 1
+    reached[observed <= 0] = len(first) + 1
     going = reached <= STOP * (len(first) + 1)
     reached += count(going, rest[partly]) + count(going & (reach >= 1), rest[~partly])
     return (reached / torch.where(going, draws + 1, len(first) + 1)).numpy()

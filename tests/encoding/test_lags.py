@@ -58,3 +58,16 @@ def test_the_response_function_is_mnes(lags, rng):
     theirs = ReceptiveField(*lags, 10, estimator=50.0, edge_correction=True).fit(x, y)
     np.testing.assert_allclose(ours.lags, theirs.delays_ / 10)
     np.testing.assert_allclose(ours.kernel, theirs.coef_, atol=1e-4)
+
+
+def test_one_penalty_gives_the_ridge_of_the_delayed_runs(rng):
+    group = runs(3, 900)
+    x, y = ar1(rng, 2700, 2) + 50 + group[:, None], 1e4 + rng.standard_normal((2700, 3))
+    timing = {"tr": 0.1, "lags": (-0.2, 0.5), "groups": group}
+    expected = ridge(ns.delay(x, **timing), y, 9)
+    y[5, 2] = np.nan
+    for model in (ns.Encoder(9), ns.Encoder(9, bands=[2])):
+        ours = ns.response_function(model, x, y, **timing)
+        np.testing.assert_allclose(ours.kernel.reshape(3, -1)[:2], expected.coef_[:2], atol=1e-5)
+        np.testing.assert_allclose(ours.intercept[:2], expected.intercept_[:2], atol=1e-2)
+        assert np.isnan(ours.kernel[2]).all()

@@ -92,3 +92,14 @@ def test_the_group_finds_the_planted_lead_and_not_one_between_random_models(rng)
     )
     anova = result.anova.set_index(["condition", "family"]).loc["think", "word"]
     assert anova["F"] == pytest.approx(stats.ttest_rel(wide["w1"], wide["w2"]).statistic ** 2)
+
+
+def test_equal_models_do_not_differ(rng):
+    x = rng.standard_normal((36, 5))
+    scores = {
+        name: ns.score_trials(
+            {"a": x[WORDS], "b": x[WORDS]}, subject(rng, x), WORDS, permutations=9
+        )
+        for name in "123"
+    }
+    assert ns.compare_trials(scores, ["a"]).pairs["p_subjects"].tolist() == [1]

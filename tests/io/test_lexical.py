@@ -58,3 +58,9 @@ def test_a_list_is_fetched_once_and_checked(shared, tmp_path, monkeypatch):
 def test_a_folder_without_the_list_is_named(tmp_path):
     with pytest.raises(ns.InputError, match="has 0 files named GoldRatings"):
         ns.read_relations("semeval", tmp_path)
+
+
+def test_a_category_is_one_however_it_is_spelled(tmp_path):
+    path = tmp_path / "lists.csv"
+    path.write_text("category,word\nCaf\u00e9,a\ncafe\u0301,b\n", "utf-8")
+    assert list(map(list, ns.read_categories(path).values())) == [["a", "b"]]

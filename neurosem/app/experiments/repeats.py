@@ -163,7 +163,7 @@ def _paintings(result: Reproducibility, series: Mapping[str, object]) -> list[Pa
     for name, effect in result.effects.items():
         shown, label = passing(effect.value, np.nan_to_num(effect.q)), f"r, q ≤ {SIGNIFICANT}"
         signed = name.partition(" in ")[0] in series
-        paintings.append(
-            Painting(shown, name, label) if signed else score_painting(shown, name, label)
-        )
+        reach = float(np.fmax.reduce(np.abs(shown), initial=0.1))
+        both_ways = Painting(shown, name, label, limits=(-reach, reach))
+        paintings.append(both_ways if signed else score_painting(shown, name, label))
     return paintings
