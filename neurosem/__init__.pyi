@@ -5,6 +5,7 @@ from .app.extraction import design_matrix as design_matrix
 from .app.extraction import extract_features as extract_features
 from .app.mapping import make_maps as make_maps
 from .app.preview import dry_run as dry_run
+from .app.training import train as train
 from .app.viewing import export_viewer as export_viewer
 from .app.viewing import view as view
 from .app.workflow import run as run
@@ -39,6 +40,8 @@ from .features.design import Features as Features
 from .features.embedding import Embedding as Embedding
 from .features.sources import load_embedding as load_embedding
 from .features.trials import trial_responses as trial_responses
+from .grounding.grounded import load_grounded as load_grounded
+from .grounding.occlusion import occlusion as occlusion
 from .io.electrodes import read_electrodes as read_electrodes
 from .io.events import read_events as read_events
 from .io.ieeg import high_gamma as high_gamma
@@ -55,5 +58,9 @@ from .maps.tuning import preferred_words as preferred_words
 from .maps.tuning import word_maps as word_maps
 from .viz.brains import plot_map as plot_map
 from .viz.results import plot_maps as plot_maps
+from .viz.training import plot_match_map as plot_match_map
+from .viz.training import plot_occlusion as plot_occlusion
+from .viz.training import plot_scene_graph as plot_scene_graph
+from .viz.training import plot_training as plot_training
 
 __version__: str

@@ -51,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_features(commands)
     _add_maps(commands)
     _add_view(commands)
+    _add_train(commands)
     return parser
 
 
@@ -128,6 +129,21 @@ def _add_view(commands: Any) -> None:
     view.set_defaults(command=_view)
 
 
+def _add_train(commands: Any) -> None:
+    train = commands.add_parser("train", help="train or resume a visually grounded language model")
+    train.add_argument(
+        "recipe",
+        metavar="FILE.toml|PRESET",
+        help="presets: small, small-search, imagenet, grounded-4, grounded-8, grounded-12, relations, search",
+    )
+    train.add_argument("--data", required=True, metavar="DIR")
+    train.add_argument("--out", required=True, metavar="DIR")
+    train.add_argument("--start", metavar="DIR", help="the output of the stage before")
+    train.add_argument("--epochs", type=int)
+    train.add_argument("--device")
+    train.set_defaults(command=_train)
+
+
 def _add_selection(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--config", metavar="FILE.toml", help="a file, or a ready configuration's name"
@@ -183,6 +199,12 @@ def _maps(arguments: argparse.Namespace, progress: Any) -> str:
     table = neurosem.make_maps(progress=progress, **_options(arguments)).dropna(axis=1, how="all")
     text = table.astype(object).fillna("").to_string(index=False)
     return f"{text}\n\nEach set's maps, tables and figures lie beside its model."
+
+
+def _train(arguments: argparse.Namespace, progress: Any) -> str:
+    metrics = neurosem.train(progress=progress, **_options(arguments))
+    lines = [f"{name}: {round(v, 4) if isinstance(v, float) else v}" for name, v in metrics.items()]
+    return "\n".join([*lines, f"\nThe model is in {arguments.out}."]) if metrics else ""
 
 
 def _view(arguments: argparse.Namespace, progress: Any) -> str:

@@ -83,7 +83,7 @@ def _load(checkpoint: Checkpoint, loader: str, device: torch.device | None) -> A
     import transformers
 
     options = {"revision": checkpoint.revision, "trust_remote_code": checkpoint.trusted}
-    with loading(checkpoint.name), _quiet(transformers.utils.logging):
+    with loading(checkpoint.name), quiet():
         if device is None:
             return getattr(transformers, loader).from_pretrained(checkpoint.name, **options)
         model, report = getattr(transformers, loader).from_pretrained(
@@ -100,8 +100,10 @@ def _load(checkpoint: Checkpoint, loader: str, device: torch.device | None) -> A
 
 
 @contextmanager
-def _quiet(log: Any) -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Without transformers' reports of unused heads, and its progress bars."""
+    from transformers.utils import logging as log
+
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()
     log.disable_progress_bar()

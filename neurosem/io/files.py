@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from neurosem.data.errors import InputError
 
 MAX_TEXT_BYTES = 2**28
@@ -18,6 +16,8 @@ MAX_TEXT_BYTES = 2**28
 
 def cache_folder() -> Path:
     """Where features, fetched lists and pycortex subjects are kept."""
+    from platformdirs import user_cache_path  # the trainer also runs where this is absent
+
     return Path(os.environ.get("NEUROSEM_CACHE") or user_cache_path("neurosem")).absolute()
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
@@ -42,6 +41,8 @@ def read_picture(path: Path) -> Image.Image:
 
 def read_sound(path: Path) -> tuple[NDArray[np.float32], int]:
     """A WAV, FLAC, Ogg or MP3 file's samples, averaged over its channels, and their rate in Hz."""
+    import soundfile
+
     with reading(path, "a WAV, FLAC, Ogg or MP3 sound"), soundfile.SoundFile(path) as file:
         if not 0 < file.frames <= MAX_SOUND_SAMPLES:
             raise InputError(

@@ -15,6 +15,8 @@ from PIL import Image
 from neurosem.data.errors import InputError
 from neurosem.io.files import replacing
 
+type File = str | os.PathLike[str]
+
 FORMATS = ("png", "svg", "pdf")
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#9a9a9a"
 _LONGEST = 70
@@ -82,7 +84,7 @@ def show(ax: Any, picture: Any) -> None:
     ax.set_axis_off()
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+def save(figure: Figure, path: File) -> None:
     """Write a PNG, SVG or PDF file, all or nothing, with text that editors can change."""
     path = Path(path).expanduser()
     if path.suffix[1:].lower() not in FORMATS:
@@ -90,3 +92,10 @@ def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 1}} if path.suffix == ".png" else {}
     with mpl.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}), replacing(path) as draft:
         figure.savefig(draft, **quick)
+
+
+def kept(figure: Figure, path: File | None) -> Figure:
+    """The figure, which is also saved if there is a path."""
+    if path is not None:
+        save(figure, path)
+    return figure
