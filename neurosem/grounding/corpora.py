@@ -164,7 +164,7 @@ def _merged(
     predicates: Iterable[str], relations: list[str], lines: Sequence[str]
 ) -> dict[str, int]:
     """Each predicate's relation. Alias lines overlap, so they are followed for one step only."""
-    aliases = defaultdict(list)
+    aliases = defaultdict[str, list[str]](list)
     for line in lines:
         for name in (names := [_tidy(each) for each in line.split(",")]):
             aliases[name] += names

@@ -107,12 +107,10 @@ def new_model(recipe: Recipe, labels: dict[str, list[str]]) -> TwoStream:
         replace(recipe, **{key: about["recipe"][key] for key in ARCHITECTURE}),
         about["recipe"]["stage"],
     )
-    language = (
-        (recipe.language,) * 2
-        if before == "imagenet"
-        else (f"{recipe.start}/{EXPORT}", about["base"])
-    )
-    model = TwoStream(recipe, labels, *language, False)
+    language, base = f"{recipe.start}/{EXPORT}", about["base"]
+    if before == "imagenet":
+        language = base = recipe.language
+    model = TwoStream(recipe, labels, language, base, False)
     kept = ["visual"]
     if recipe.stage == "search" or (before, about["labels"]) == (recipe.stage, labels):
         kept += ["key", "query", "relations", "search", "classifier"]

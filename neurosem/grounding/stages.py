@@ -82,7 +82,8 @@ class Captions(Stage):
     def forward(self, batch: Batch, own: slice, rng: np.random.Generator) -> dict[str, Tensor]:
         recipe, count = self.recipe, len(batch)
         texts = [
-            each.texts[0 if recipe.one_caption else rng.integers(len(each.texts))] for each in batch
+            each.texts[0 if recipe.one_caption else int(rng.integers(len(each.texts)))]
+            for each in batch
         ]
         words = [gather(each) for each in self._words(texts[own])]
         scores = gather(self._compare(self._places(batch[own]), *words))
@@ -150,7 +151,7 @@ class Scenes(Stage):
     def score(self, examples: Batch) -> dict[str, float]:
         scores, logits = map(
             torch.cat, zip(*map(self._predict, self._batches(examples)), strict=True)
-        )  # type: ignore[arg-type]
+        )
         relations = self._relations(examples)
         return top("relation_top", scores, one_hot(relations, scores.shape[1]).bool()) | {
             "object_accuracy": (logits.argmax(1) == self._classes(examples)).double().mean().item(),

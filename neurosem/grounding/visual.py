@@ -77,7 +77,7 @@ class VisualStream(nn.Module):
         last = -2 if "vgg" in recipe.cnn else -1  # VGG's last stage is only a pooling layer
         with loading(recipe.cnn):
             cnn = timm.create_model(recipe.cnn, pretrained, features_only=True, out_indices=[last])
-            self.cnn = cnn.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.cnn = cnn.eval().to(memory_format=torch.channels_last)
             with torch.no_grad():
                 _, places, channels = self.maps(torch.zeros(1, 3, recipe.size, recipe.size)).shape
         self.side, width = round(places**0.5), recipe.width

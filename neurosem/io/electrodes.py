@@ -41,7 +41,7 @@ def read_electrodes(
         raise InputError(f"{path} lists {table['name'][table['name'].duplicated()].iloc[0]} twice.")
     names = list(table["name"] if names is None else names)
     places = pd.DataFrame({axis: numbers(path, table[axis]) for axis in "xyz"}, table["name"])
-    positions = places.reindex(names).to_numpy()
+    positions = places.where(np.isfinite(places)).reindex(names).to_numpy()
     in_metres = np.fmax.reduce(np.abs(positions), axis=None) < 1
     unit = _MM.get(_system(path).get("iEEGCoordinateUnits", ""), 1000 if in_metres else 1)
     own = (

@@ -73,7 +73,7 @@ def plot_occlusion(result: "Occlusion", path: File | None = None, most: int = 4)
         sides = [gain[gain > 0], -gain[gain < 0]]
         shares = [np.full(len(each), 100 / len(gain)) for each in sides]
         labels = [plain(f"{name} is surer") for name in (names[-1], names[0])]
-        ax.hist(sides, 20, (0, 1), weights=shares, color=[RED, BLUE], label=labels)
+        ax.hist(sides, 20, range=(0, 1), weights=shares, color=[RED, BLUE], label=labels)
         ax.set(xlabel="difference in p of the right class", ylabel="% of trials")
         ax.legend(frameon=False)
     return kept(figure, path)
@@ -99,7 +99,7 @@ def plot_scene_graph(
     places = dict(zip(objects, np.column_stack([np.sin(turn), np.cos(turn)]), strict=True))
     text = {"ha": "center", "va": "center", "fontsize": 8}
     for index, (subject, truth, other) in enumerate(triplets):
-        best = scores.loc[subject, other].nlargest(5)  # type: ignore[union-attr]
+        best = scores.loc[subject, other].nlargest(5)
         wrong, (a, b) = truth not in (None, best.index[0]), (places[subject], places[other])
         colour = RED if wrong else BLUE
         arrow = {
