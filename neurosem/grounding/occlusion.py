@@ -9,6 +9,7 @@ import timm
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from neurosem.core.batches import Progress, silent
 from neurosem.core.linalg import pick_device
@@ -55,8 +56,9 @@ def occlusion(
     pictures, classes : files, and the right class of each, such as ``"n02391049"``.
     """
     paths, probability, correct = [Path(each) for each in pictures], {}, {}
+    size = 224  # of the pictures while they are covered
     for name, source in models.items():
-        classify, known, size = _classifier(source, device)
+        classify, known, own_size = _classifier(source, device)
         if len(classes) != len(paths) or not set(classes) <= set(known):
             raise InputError(f"Give each picture one of {name}'s classes, such as {known[0]!r}.")
         if not (0 < window < size and stride > 0):
@@ -70,7 +72,7 @@ def occlusion(
             picture, right = pixels([paths[index]], size), known.index(classes[index])
             for row, band in enumerate(covers):
                 hidden = torch.where((band[:, None] & covers[:, None])[:, None], 128, picture)
-                logits = classify(hidden).cpu()
+                logits = classify(interpolate(hidden.float(), own_size, mode="area")).cpu()
                 chances[index, row], firsts[index, row] = (
                     logits.softmax(1)[:, right],
                     logits.argmax(1) == right,
