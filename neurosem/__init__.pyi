@@ -3,6 +3,7 @@ from .app.dataset import load_dataset as load_dataset
 from .app.demo import demo as demo
 from .app.extraction import design_matrix as design_matrix
 from .app.extraction import extract_features as extract_features
+from .app.judging import evaluate_semantics as evaluate_semantics
 from .app.mapping import make_maps as make_maps
 from .app.preview import dry_run as dry_run
 from .app.training import train as train
@@ -56,8 +57,10 @@ from .maps.repeats import feature_map as feature_map
 from .maps.repeats import reproducibility as reproducibility
 from .maps.tuning import preferred_words as preferred_words
 from .maps.tuning import word_maps as word_maps
+from .semantics.search import index_pictures as index_pictures
 from .viz.brains import plot_map as plot_map
 from .viz.results import plot_maps as plot_maps
+from .viz.semantics import plot_search as plot_search
 from .viz.training import plot_match_map as plot_match_map
 from .viz.training import plot_occlusion as plot_occlusion
 from .viz.training import plot_scene_graph as plot_scene_graph

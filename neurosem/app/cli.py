@@ -52,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_maps(commands)
     _add_view(commands)
     _add_train(commands)
+    _add_semantics(commands)
     return parser
 
 
@@ -144,6 +145,20 @@ def _add_train(commands: Any) -> None:
     train.set_defaults(command=_train)
 
 
+def _add_semantics(commands: Any) -> None:
+    judge = commands.add_parser("semantics", help="judge a word space, or compare several")
+    judge.add_argument("sources", nargs="+", metavar="SOURCE", help="a vectors file or hf:NAME")
+    judge.add_argument("--out", required=True, metavar="DIR")
+    judge.add_argument("--lexical", metavar="DIR", help="a local copy of the published lists")
+    judge.add_argument("--categories", metavar="semcat|wordnet|PATH")
+    judge.add_argument("--norms", choices=["cslb", "mcrae"])
+    judge.add_argument("--protocol", choices=["held-out", "thesis"])
+    judge.add_argument("--captions", metavar="DIR", help="COCO, for the control of frequency")
+    judge.add_argument("--glue", metavar="DIR")
+    judge.add_argument("--only", nargs="+", metavar="PART")
+    judge.set_defaults(command=_semantics)
+
+
 def _add_selection(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--config", metavar="FILE.toml", help="a file, or a ready configuration's name"
@@ -205,6 +220,13 @@ def _train(arguments: argparse.Namespace, progress: Any) -> str:
     metrics = neurosem.train(progress=progress, **_options(arguments))
     lines = [f"{name}: {round(v, 4) if isinstance(v, float) else v}" for name, v in metrics.items()]
     return "\n".join([*lines, f"\nThe model is in {arguments.out}."]) if metrics else ""
+
+
+def _semantics(arguments: argparse.Namespace, progress: Any) -> str:
+    tables = neurosem.evaluate_semantics(progress=progress, **_options(arguments))
+    shown = [name for name in tables if "_" not in name and name not in ("baseline", "prototypes")]
+    texts = [f"{name}\n{tables[name].round(4).to_string(index=False)}" for name in shown]
+    return "\n\n".join([*texts, f"The tables, the figures and report.html are in {arguments.out}."])
 
 
 def _view(arguments: argparse.Namespace, progress: Any) -> str:

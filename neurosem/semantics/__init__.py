@@ -1,0 +1,1 @@
+"""Tests of a word space against human judgements (thesis chapter 5)."""
