@@ -50,7 +50,7 @@ def read_outs(lexical):
         largest = np.abs((own[train] - own[train].mean()) @ x[train]).max()
         for penalty in largest * np.array(SHARES):
             fit = LogisticRegression(
-                C=1 / penalty, l1_ratio=1, solver="liblinear", intercept_scaling=100
+                alpha=penalty, l1_ratio=1, solver="liblinear", intercept_scaling=100
             )
             chances = fit.fit(x[train], own[train]).predict_proba(x[train])
             yield log_loss(own[train], chances, normalize=False) + penalty * np.abs(fit.coef_).sum()

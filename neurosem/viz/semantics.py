@@ -120,9 +120,15 @@ def cosine_chart(baseline: pd.DataFrame, pairs: pd.DataFrame | None) -> Figure:
         if pairs is not None:
             rated = pairs[pairs["model"] == own["model"].iloc[0]]["cosine"].clip(-1, 1)
             ax.hist(
-                rated, 40, (-1, 1), density=True, histtype="step", color=RED, label="WordSim-353"
+                rated,
+                40,
+                range=(-1, 1),
+                density=True,
+                histtype="step",
+                color=RED,
+                label="WordSim-353",
             )
-        ax.set(xlabel="cosine", ylabel="density")
+        ax.set(xlabel="cosine", ylabel="density", xticks=[-1, -0.5, 0, 0.5, 1])
         ax.legend(frameon=False, fontsize=7, loc="upper left")
     return figure
 

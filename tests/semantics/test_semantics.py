@@ -37,7 +37,7 @@ def test_the_read_outs_reach_scikit_learns_objective(rng):
     *_, (_, values) = l1_path(*(torch.tensor(each).float() for each in (x, y, rows)), (0.5, 0.1))
     for own, train, value in zip(y, rows, values, strict=True):
         penalty = 0.1 * np.abs((own[train] - own[train].mean()) @ x[train]).max()
-        fit = LogisticRegression(C=1 / penalty, l1_ratio=1, solver="saga", tol=1e-8, max_iter=10**4)
+        fit = LogisticRegression(alpha=penalty, l1_ratio=1, solver="saga", tol=1e-8, max_iter=10**4)
         loss = log_loss(
             own[train], fit.fit(x[train], own[train]).predict_proba(x[train]), normalize=False
         )
@@ -46,7 +46,7 @@ def test_the_read_outs_reach_scikit_learns_objective(rng):
 
 def test_only_the_thesis_protocol_reads_norms_out_of_noise(rng):
     x = rng.standard_normal((200, 150))
-    held = np.vstack([x[:, :5].T > 1, rng.random((30, 200)) < 0.05]) | (np.arange(200) < 5)
+    held = np.vstack([x[:, :5].T > 1, (rng.random((30, 200)) < 0.05) | (np.arange(200) < 5)])
     ours, theirs = (read_out(x, held, protocol, 0) for protocol in ("held-out", "thesis"))
     assert ours[:5].mean() > 0.7
     assert ours[5:].mean() < 0.1 < theirs[5:].mean()
