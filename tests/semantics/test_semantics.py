@@ -1,5 +1,7 @@
 """Chapter 5's measures against plain forms, the real norms and the thesis's printed figures."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from sklearn.metrics import log_loss
 import neurosem as ns
 from neurosem.app.cli import main
 from neurosem.core.logistic import l1_path
+from neurosem.features.transformer import ThesisTransformer
 from neurosem.grounding.corpora import read_coco
 from neurosem.io.norms import read_norms
 from neurosem.semantics.clusters import silhouette
@@ -111,3 +114,26 @@ def test_glue_on_generated_files(tmp_path, rng):
     table = glue(spaces, tmp_path / "glue", 0, lambda steps, _: steps)["glue"]
     assert table["task"].tolist() == ["CoLA", "STS-B", "RTE"]
     assert table["score"].min() > 0.9
+
+
+def test_bert_gives_the_thesis_tables_on_similarity(shared, monkeypatch):
+    """The file is what `_vocabulary_statistics` gave for this model, which takes minutes."""
+    statistics = np.load(Path(__file__).with_name("bert_vocabulary.npy"))
+    monkeypatch.setattr(ThesisTransformer, "_vocabulary_statistics", lambda _: statistics)
+    bert = "hf:google-bert/bert-base-uncased,recipe=thesis"
+    tables = ns.evaluate_semantics(bert, lexical=shared / "lexical", only=["wordsim353"])
+    assert tables["wordsim353"][["mean", "sd"]].round(4).to_numpy().tolist() == [[0.2177, 0.1818]]
+    top = tables["wordsim353_top"]
+    assert top["first"].tolist()[:3] == ["Harvard", "football", "physics"]
+    assert top["cosine"].round(2).tolist() == [
+        0.78,
+        0.78,
+        0.74,
+        0.72,
+        0.71,
+        0.71,
+        0.66,
+        0.65,
+        0.62,
+        0.61,
+    ]
