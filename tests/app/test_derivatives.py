@@ -14,7 +14,6 @@ import pandas as pd
 import pytest
 
 import neurosem as ns
-from neurosem.app import derivatives
 from neurosem.app.cli import main
 from tests.datasets import QUICK, dataset, story, write
 
@@ -144,7 +143,7 @@ def test_a_disk_that_takes_no_more_gives_a_message_and_loses_nothing(
     assert main(arguments) == 0
     before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
     write(bids / "task-s0_events.tsv", story(5))
-    limits, save = resource.getrlimit(resource.RLIMIT_FSIZE), derivatives.Model.save
+    limits, save = resource.getrlimit(resource.RLIMIT_FSIZE), ns.Model.save
 
     def save_on_a_full_disk(model, path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
@@ -153,7 +152,7 @@ def test_a_disk_that_takes_no_more_gives_a_message_and_loses_nothing(
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
-    monkeypatch.setattr(derivatives.Model, "save", save_on_a_full_disk)
+    monkeypatch.setattr(ns.Model, "save", save_on_a_full_disk)
     assert main(arguments) == 1
     assert "Earlier results are intact" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before

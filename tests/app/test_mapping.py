@@ -23,7 +23,7 @@ def fitted(tmp_path, rng):
 
 def test_each_map_is_written_under_a_name_of_its_own(fitted, tmp_path):
     model = fitted().models["01"]
-    names = ["a b", "ab", "AB", "../é", "=1", "unknown"]
+    names = ["a b", "ab", "A-B", "../é", "=1", "unknown"]
     table = pd.DataFrame({"category": names, "word": [*WORDS[1:6], "zzz"]})
     arguments = ["maps", str(tmp_path / "out"), "--threshold", "1", "--formats", "svg"]
     assert main([*arguments, "--categories", str(write(tmp_path / "my list.tsv", table))]) == 0

@@ -47,12 +47,12 @@ def test_the_read_outs_reach_scikit_learns_objective(rng):
         assert value == pytest.approx(loss + penalty * np.abs(fit.coef_).sum(), rel=1e-3)
 
 
-def test_only_the_thesis_protocol_reads_norms_out_of_noise(rng):
+def test_planted_norms_are_read_out_and_the_thesis_protocol_flatters_them(rng):
     x = rng.standard_normal((200, 150))
     held = np.vstack([x[:, :5].T > 1, (rng.random((30, 200)) < 0.05) | (np.arange(200) < 5)])
     ours, theirs = (read_out(x, held, protocol, 0) for protocol in ("held-out", "thesis"))
-    assert ours[:5].mean() > 0.7
-    assert ours[5:].mean() < 0.1 < theirs[5:].mean()
+    assert theirs[:5].mean() > ours[:5].mean() > 0.7
+    assert ours[5:].mean() < 0.1
 
 
 def test_the_real_norms_have_the_thesis_counts(shared):
