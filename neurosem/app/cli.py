@@ -84,6 +84,9 @@ def _add_run(commands: Any) -> None:
     )
     run.add_argument("--mask", metavar="FILE")
     run.add_argument("--name", help="the analysis's label; by default made from its settings")
+    run.add_argument(
+        "--cluster", metavar="ADDRESS|FILE", help="a Dask scheduler, or its scheduler file"
+    )
     run.add_argument("--dry-run", action="store_true", help="describe the fit, and write nothing")
     run.set_defaults(command=_run)
 
@@ -191,7 +194,9 @@ def _run(arguments: argparse.Namespace, progress: Any) -> str:
         options["recordings"] = {"mask": arguments.mask}
     if arguments.dry_run:
         return neurosem.dry_run(arguments.bids_dir, arguments.level, **options)
-    done = neurosem.run(arguments.bids_dir, arguments.out_dir, arguments.level, **options)
+    done = neurosem.run(
+        arguments.bids_dir, arguments.out_dir, arguments.level, cluster=arguments.cluster, **options
+    )
     scores, report = done.scores, f" Its report is {done.report}." * bool(done.report)
     table = scores.drop(columns="analysis").to_string(index=False, float_format="{:.3f}".format)
     return f"{table}\n\nThe analysis {scores['analysis'][0]} is in {arguments.out_dir}.{report}"

@@ -99,6 +99,10 @@ class Derivatives:
         folder = self.root / (f"sub-{self._entities(job)['sub']}/{kind}" if job.subject else GROUP)
         return folder / file_name(self._entities(job), suffix, extension)
 
+    def hidden(self, job: Job, suffix: str, extension: str) -> Path:
+        """Where a job's working file lies."""
+        return self.root.absolute() / ".neurosem" / self.path(job, suffix, extension).name
+
     @contextmanager
     def claim(self, job: Job) -> Iterator[None]:
         """Wait until no other process works on this job."""
@@ -175,7 +179,7 @@ class Derivatives:
         return path
 
     def _section(self, job: Job) -> Path:
-        return self.root / ".neurosem" / self.path(job, "section", ".html").name
+        return self.hidden(job, "section", ".html")
 
     def _lock(self, name: str) -> FileLock:
         (self.root / ".neurosem").mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ import numpy as np
 from neurosem.app.config import ConfigSource, load_config
 from neurosem.app.experiments.encoding import coverage_of, encoder_of, options_of
 from neurosem.app.job import Job
-from neurosem.app.workflow import Analysis, Level, plan_analysis
+from neurosem.app.planning import Analysis, Level, plan_analysis
 from neurosem.core.batches import Progress, silent
 from neurosem.encoding.study import Settings, Study
 

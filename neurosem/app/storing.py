@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +23,10 @@ from neurosem.io.store import Store
 logger = logging.getLogger(__name__)
 
 
-def open_store(job: Job, config: Config, copies: int = 1) -> Store:
+def open_store(job: Job, config: Config, copies: int = 1, shared: Path | None = None) -> Store:
     """A store for a job's rows, in memory if they are few."""
     size = 4 * copies * len(job.sites) * sum(len(each.time) for each in job.presentations)
-    return Store(len(job.sites), size <= CPU_BUDGET / 4, config.resources.scratch)
+    return Store(len(job.sites), size <= CPU_BUDGET / 4, config.resources.scratch, shared)
 
 
 def cleaned_runs(

@@ -4,32 +4,28 @@ import logging
 import math
 import os
 import time
+import tomllib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 
-from neurosem.app.config import Config, ConfigSource, load_config
-from neurosem.app.dataset import Dataset, load_dataset
-from neurosem.app.derivatives import Derivatives, default_name
+from neurosem.app.cluster import connect
+from neurosem.app.config import ConfigSource, load_config
+from neurosem.app.derivatives import Derivatives
 from neurosem.app.experiments import encoding, lags, repeats, trials
-from neurosem.app.experiments.encoding import coverage_of
-from neurosem.app.job import Job, item_column, plan_job
+from neurosem.app.job import Job
+from neurosem.app.planning import Analysis, Level, plan_analysis
 from neurosem.app.reporting import findings_blocks, model_blocks
-from neurosem.core.batches import Progress, silent
-from neurosem.core.linalg import pick_device
+from neurosem.core.batches import Progress, Workers, silent
 from neurosem.data.errors import InputError
-from neurosem.data.sites import Electrodes
-from neurosem.encoding.inputs import lag_steps
 from neurosem.encoding.model import load_model
-from neurosem.features.baselines import BASELINES
-from neurosem.features.design import Features
-from neurosem.features.saved import SAVED_ENDING
-from neurosem.features.sources import column_of, load_band
 from neurosem.io.files import fingerprint, require
 from neurosem.viz.report import Heading, section
 
@@ -44,19 +40,6 @@ _EXPERIMENTS = {
     "repeats": repeats,
     "trials": trials,
 }
-_ISOLATED = 1.5  # seconds between items, from which they are trials and no story
-
-type Level = Literal["participant", "group"]
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """Everything that can be known and checked before any image is read."""
-
-    config: Config
-    dataset: Dataset
-    features: Features
-    jobs: Sequence[Job]
 
 
 @dataclass(frozen=True)
@@ -86,92 +69,6 @@ class Results:
         return pd.read_csv(path, sep="\t", dtype=labels, keep_default_na=False, na_values="n/a")
 
 
-def plan_analysis(
-    bids_dir: str | os.PathLike[str],
-    level: Level,
-    config: Config,
-    participants: Sequence[str],
-    progress: Progress,
-) -> Analysis:
-    """Find and check all inputs, so that a mistake stops the analysis before it writes anything."""
-    if level not in ("participant", "group"):
-        raise InputError(f"level must be 'participant' or 'group', not {level!r}.")
-    try:
-        pick_device(config.resources.device)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    dataset = load_dataset(bids_dir, config, participants, progress)
-    config = _settled(config, dataset)
-    subjects: Sequence[str | None] = dataset.subjects if level == "participant" else [None]
-    jobs = [plan_job(dataset, subject, config) for subject in subjects]
-    needed = [column_of(feature) for feature in config.features]
-    events = [run.events for run in dataset.runs if all(map(run.events.has, needed))]
-    features = Features([load_band(feature, events) for feature in config.features], config.timing)
-    for job in jobs if config.analysis != "repeats" else ():
-        coverage_of(job, features)
-    resolved = _resolved(
-        config, features, dataset.subjects if level == "group" and participants else []
-    )
-    name = config.name or default_name(resolved, features.names, dataset.root)
-    return Analysis(resolved.model_copy(update={"name": name}), dataset, features, jobs)
-
-
-def _settled(config: Config, dataset: Dataset) -> Config:
-    """The configuration with the analysis, and the timing, that suit the recordings."""
-    first = dataset.runs[0]
-    implanted = isinstance(first.recording.geometry, Electrodes)
-    if config.analysis == "auto" and implanted:
-        config = load_config(config, analysis="encoding" if config.delays else "latency")
-    elif config.analysis == "auto" and _are_trials(dataset, config):
-        window = config.delays and {
-            "method": "window",
-            "window": [min(config.delays), max(config.delays) + first.tr],
-        }
-        logger.info("The items stand alone and recur, so they are analysed as trials.")
-        config = load_config(config, analysis="trials", trials=window or {})
-    elif config.analysis == "auto":
-        config = load_config(config, analysis="encoding")
-    if implanted and config.analysis == "trials" and config.trials.method == "glm":
-        raise InputError('ECoG has no HRF. Give method = "window", and the window, under [trials].')
-    if implanted and config.analysis in ("encoding", "repeats") and not config.delays:
-        steps = lag_steps(config.lags if config.analysis == "encoding" else (0, 0), first.tr)
-        return load_config(config, delays=(steps * first.tr).round(9).tolist())
-    return config
-
-
-def _are_trials(dataset: Dataset, config: Config) -> bool:
-    """Whether folds of whole runs would leave an embedded item in both training and test."""
-    sources = [each["source"] for each in config.features]
-    if all(
-        each in BASELINES or each.startswith(("column:", "sound:", "speech:")) for each in sources
-    ):
-        return False
-    column = item_column(config)
-    shown = [
-        run.events.having(column) for run in dataset.runs if run.subject == dataset.subjects[0]
-    ]
-    items, gaps = (
-        pd.concat(each[column] for each in shown),
-        pd.concat(each["onset"].diff() for each in shown),
-    )
-    return bool(
-        gaps.median() >= (_ISOLATED if column == "word" else 0)
-        and 6 <= items.nunique() <= 0.8 * len(items)
-    )
-
-
-def _resolved(config: Config, features: Features, group: Sequence[str]) -> Config:
-    """The configuration with its models' revisions, and the subjects if a group is only some."""
-    pinned = [
-        feature | {"revision": band.description["revision"]}
-        if "revision" in band.description and not feature["source"].endswith(SAVED_ENDING)
-        else feature
-        for feature, band in zip(config.features, features.bands, strict=True)
-    ]
-    select = config.recordings.select | ({"sub": list(group)} if group else {})
-    return load_config(config, features=pinned, recordings={"select": select})
-
-
 def run(
     bids_dir: str | os.PathLike[str],
     out_dir: str | os.PathLike[str],
@@ -179,6 +76,7 @@ def run(
     config: ConfigSource = None,
     *,
     participants: Sequence[str] = (),
+    cluster: Any = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Results:
@@ -196,6 +94,8 @@ def run(
         A TOML file, the name of a ready configuration, or the same keys as a dictionary.
     participants : list of str, optional
         Subject labels; by default all.
+    cluster : Dask client or cluster, scheduler address or scheduler file, optional
+        Its workers take the subjects, or one model's sites. By default all runs in this process.
     progress : callable, optional
         Such as ``rich.progress.track``.
     **settings
@@ -213,12 +113,26 @@ def run(
     for note in dict.fromkeys(notes):
         logger.warning(note)
     listed = -math.inf
-    for job in progress(analysis.jobs, "Models"):
-        with derivatives.claim(job):
-            _complete(job, analysis, derivatives, progress)
-        if time.monotonic() - listed > _LISTING:
-            derivatives.scores()
-            listed = time.monotonic()
+    with connect(cluster) if cluster is not None else nullcontext() as workers:
+        jobs = analysis.jobs
+        if workers and not (analysis.config.analysis == "encoding" and len(jobs) < workers.count):
+            order = _Order(
+                analysis.dataset.root.absolute(),
+                derivatives.root.absolute(),
+                level,
+                analysis.config.to_toml(),
+                tuple(participants),
+                uuid4().hex,
+            )
+            done = iter(
+                workers.map(partial(_complete_elsewhere, order), [job.label for job in jobs])
+            )
+        else:
+            done = map(partial(_complete, analysis, derivatives, progress, workers), jobs)
+        for _ in zip(progress(jobs, "Models"), done, strict=True):
+            if time.monotonic() - listed > _LISTING:
+                derivatives.scores()
+                listed = time.monotonic()
     scores, report = derivatives.scores(), None
     if analysis.config.report:
         caption = f"Scores on {analysis.dataset.root.name}."
@@ -227,29 +141,64 @@ def run(
     return Results(scores[scores["subject"].isin(paths)].reset_index(drop=True), paths, report)
 
 
-def _complete(job: Job, analysis: Analysis, derivatives: Derivatives, progress: Progress) -> None:
+@dataclass(frozen=True)
+class _Order:
+    """What a worker plans the same analysis from. ``call`` tells one `run` from the next."""
+
+    bids: Path
+    out: Path
+    level: Level
+    config: str
+    participants: tuple[str, ...]
+    call: str
+
+
+@lru_cache(maxsize=1)
+def _planned(order: _Order) -> Analysis:
+    config = load_config(tomllib.loads(order.config))
+    return plan_analysis(order.bids, order.level, config, order.participants, silent)
+
+
+def _complete_elsewhere(order: _Order, label: str) -> None:
+    analysis = _planned(order)
+    derivatives = Derivatives(order.out, analysis.config, order.bids, order.level == "group")
+    job = next(each for each in analysis.jobs if each.label == label)
+    _complete(analysis, derivatives, silent, None, job)
+
+
+def _complete(
+    analysis: Analysis,
+    derivatives: Derivatives,
+    progress: Progress,
+    workers: Workers | None,
+    job: Job,
+) -> None:
     """Analyse a job and draw its part of the report, as far as that has not been done."""
-    config, inputs = analysis.config, _fingerprints(job, analysis)
-    saved, wanted = (
-        derivatives.path(job, "model", ".h5"),
-        config.report and not derivatives.is_drawn(job),
-    )
-    if derivatives.is_current(job, inputs) and (saved.is_file() or not wanted):
-        logger.info("%s is already done.", job.label)
-        if not wanted:
-            return
-        blocks = model_blocks(job, load_model(saved), config)
-    else:
-        findings = _EXPERIMENTS[config.analysis].analyse(job, analysis.features, config, progress)
-        derivatives.write(job, findings, inputs)
-        blocks = (
-            model_blocks(job, findings.model, config)
-            if findings.model
-            else findings_blocks(job, findings)
+    with derivatives.claim(job):
+        config, inputs = analysis.config, _fingerprints(job, analysis)
+        saved, wanted = (
+            derivatives.path(job, "model", ".h5"),
+            config.report and not derivatives.is_drawn(job),
         )
-    if config.report:
-        heading = Heading(f"Subject {job.subject}" if job.subject else "Group", 2)
-        derivatives.keep_section(job, section([heading, *blocks]))
+        if derivatives.is_current(job, inputs) and (saved.is_file() or not wanted):
+            logger.info("%s is already done.", job.label)
+            if not wanted:
+                return
+            blocks = model_blocks(job, load_model(saved), config)
+        else:
+            sharing = (workers, derivatives.hidden(job, "responses", "")) if workers else ()
+            findings = _EXPERIMENTS[config.analysis].analyse(
+                job, analysis.features, config, progress, *sharing
+            )
+            derivatives.write(job, findings, inputs)
+            blocks = (
+                model_blocks(job, findings.model, config)
+                if findings.model
+                else findings_blocks(job, findings)
+            )
+        if config.report:
+            heading = Heading(f"Subject {job.subject}" if job.subject else "Group", 2)
+            derivatives.keep_section(job, section([heading, *blocks]))
 
 
 def _fingerprints(job: Job, analysis: Analysis) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Responses in batches of sites, sized from a memory budget."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -30,6 +30,14 @@ class Progress(Protocol):
     """Iterates over ``steps`` while showing how far it has come, as ``rich.progress.track``."""
 
     def __call__[T](self, steps: Sequence[T], label: str, /) -> Iterable[T]: ...
+
+
+class Workers(Protocol):
+    """Other processes, which call ``work`` on each item. Results come in any order."""
+
+    @property
+    def count(self) -> int: ...
+    def map[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> Iterable[R]: ...
 
 
 def silent[T](steps: Sequence[T], label: str, /) -> Iterable[T]:

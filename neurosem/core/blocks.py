@@ -74,8 +74,8 @@ class Timeline:
 def autocovariance(series: Tensor, lags: int) -> Tensor:
     """Each column's lagged products, (lags, columns), about zero."""
     size = 1 << (len(series) + lags).bit_length()
-    power = torch.fft.rfft(series, size, dim=0).abs().square()
-    products: Tensor = torch.fft.irfft(power, size, dim=0)[:lags]
+    spectrum = torch.fft.rfft(series.T, size)
+    products: Tensor = torch.fft.irfft(spectrum * spectrum.conj(), size)[:, :lags].T.contiguous()
     return products
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from neurosem.core.batches import Batch
+from neurosem.core.blocks import autocovariance
 from neurosem.core.linalg import eigh, matmul
 
 _LEAST_VARIANCE = 0.25  # of white noise's: estimated lags can add up to less than zero
@@ -92,11 +93,8 @@ class Evidence:
 
 def lagged_products(series: Tensor, run: NDArray[np.intp], lags: int) -> Tensor:
     """Each column's products with itself at lags 0, 1, ..., within runs: (lags, columns)."""
-    products = series.new_zeros(lags, series.shape[1])
-    for part in series.tensor_split((np.flatnonzero(np.diff(run)) + 1).tolist()):
-        for lag in range(min(lags, len(part))):
-            products[lag] += (part[lag:] * part[: len(part) - lag]).sum(0)
-    return products
+    parts = series.tensor_split((np.flatnonzero(np.diff(run)) + 1).tolist())
+    return torch.stack([autocovariance(part, lags) for part in parts]).sum(0)
 
 
 def _residual(values: Tensor, basis: Tensor) -> Tensor:

@@ -76,11 +76,16 @@ class Tally:
         self._study, self._null, self._two_sided, self._regions = study, null, two_sided, regions
         self.widening = widening
         self._value, self._p, self._z = np.full((3, n_sites), np.nan)
-        self._maxima = np.full(min(FIRST_DRAWS, null.draws), -np.inf)
+        self.maxima = np.full(min(FIRST_DRAWS, null.draws), -np.inf)
         n_regions = len(regions.names) if regions else 0
         self._region_table = torch.zeros(
             null.table_rows, n_regions, dtype=torch.float64, device=study.device
         )
+
+    @property
+    def by_site(self) -> list[Values]:
+        """What has been gathered for each site."""
+        return [self._value, self._p, self._z]
 
     def add(
         self,
@@ -99,7 +104,7 @@ class Tally:
             table, *rivals = (each[:, torch.from_numpy(usable)] for each in (table, *rivals))
         outcome = self._null.test(table, self.widening, self._two_sided, rivals)
         self._p[kept], self._z[kept] = outcome.p, outcome.z
-        self._maxima = np.maximum(self._maxima, outcome.maxima)
+        self.maxima = np.maximum(self.maxima, outcome.maxima)
         if self._regions:
             member = self._regions.codes[kept, None] == np.arange(len(self._regions.names))
             self._region_table += matmul(table, torch.as_tensor(member).to(table))
@@ -111,9 +116,7 @@ class Tally:
         if self._null.draws:
             warn_of_floor(self._study, self._null.smallest_p, self._p)
         q = fdr(self._p, self._study.settings.fdr)
-        return Effect(
-            self._value, self._p, q, family_wise(self._z, self._maxima), self._by_region()
-        )
+        return Effect(self._value, self._p, q, family_wise(self._z, self.maxima), self._by_region())
 
     def _by_region(self) -> pd.DataFrame | None:
         if not self._regions:

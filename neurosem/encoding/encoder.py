@@ -249,6 +249,11 @@ class Gathered:
         self._candidate, self._alpha = np.empty((2, n_sites), np.intp)
         self._usable = np.empty(n_sites, bool)
 
+    @property
+    def by_site(self) -> list[NDArray[Any]]:
+        """What has been gathered, with the sites as the last axis."""
+        return [self._weights, self._intercept, self._candidate, self._alpha, self._usable]
+
     def add(self, batch: Batch, solved: Solved) -> None:
         fit = solved.refit(self._dtype)
         self._weights[:, batch.sites], self._intercept[batch.sites] = fit.weights, fit.intercept

@@ -1,11 +1,13 @@
 """How well a model predicts each site, and whether that is more than chance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from neurosem.core.batches import Responses, Workers, silent
 from neurosem.core.folds import Fold
 from neurosem.core.scores import block_influence, bootstrap
 from neurosem.encoding.effects import Effect, Values
@@ -106,6 +108,7 @@ def evaluate(
     confidence: float | None = None,
     refit: bool | None = None,
     excerpt: bool = False,
+    workers: Workers | None = None,
     **options: Unpack[Options],
 ) -> Evaluation:
     """Score a model by nested cross-validation or on a test set, and test each site's score.
@@ -146,50 +149,120 @@ def evaluate(
         Whether to fit the final model too. By default only an `Encoder` is, for which it is cheap.
     excerpt : bool
         Keep some held-out rows with their prediction, for plots.
+    workers : optional
+        How `run` shares the sites among a cluster's workers, each of which gets a pickle of ``Y``.
     """
     check_confidence(confidence)
     responses = as_responses(Y)
     x = as_design(X, responses.shape[0])
-    study = Study(model, x, Settings(**options))
+    base = None if baseline is None else as_design(baseline, len(x))
     refit = isinstance(model, Encoder) if refit is None else refit
-    predictors = {"model": predictor(model, x, study, refit)}
-    contrasts: list[Contrast[str]] = [("model",)]
-    if baseline is not None:
-        predictors["baseline"] = predictor(
-            plain_encoder(model), as_design(baseline, len(x)), study, share=8
-        )
-        contrasts.append(("model", "baseline"))
+    settings = Settings(**options)
+    request = _Request(model, x, responses, base, settings, confidence, refit, excerpt)
+    own = _Pass(request)
+    if workers is None:
+        own.over(slice(0, responses.shape[1]))
+    else:
+        own.share(workers)
+    return own.result()
 
-    survey = Survey(study, responses, predictors, contrasts, resampled=confidence is not None)
-    deviations = np.zeros((2, responses.shape[1]))
-    kept = np.empty((2, len(study.excerpt()) * excerpt, responses.shape[1]), np.float32)
-    for scored in survey:
-        for part, folds in zip(kept, (scored.data, scored.predictions["model"]), strict=True):
-            part[:, scored.batch.sites] = folds[0][: len(part)].cpu().numpy()
-        if confidence is not None:
-            influence = block_influence(
-                survey.null.timelines, scored.predictions["model"], scored.data
+
+@dataclass(frozen=True)
+class _Request:
+    """The checked arguments of `evaluate`."""
+
+    model: Any
+    x: NDArray[np.floating]
+    responses: Responses
+    baseline: NDArray[np.floating] | None
+    settings: Settings
+    confidence: float | None
+    refit: bool
+    excerpt: bool
+
+
+class _Pass:
+    """One evaluation, whose arrays are filled batch by batch, here or by other processes."""
+
+    def __init__(self, request: _Request) -> None:
+        self._request, model, n_sites = request, request.model, request.responses.shape[1]
+        self._study = study = Study(model, request.x, request.settings)
+        self._model = predictor(model, request.x, study, request.refit)
+        predictors = {"model": self._model}
+        contrasts: list[Contrast[str]] = [("model",)]
+        if request.baseline is not None:
+            predictors["baseline"] = predictor(
+                plain_encoder(model), request.baseline, study, share=8
             )
-            deviations[:, scored.batch.sites] = (
-                bootstrap(influence, confidence, study.settings.seed).cpu().numpy()
+            contrasts.append(("model", "baseline"))
+        resampled = request.confidence is not None
+        self._survey = Survey(study, request.responses, predictors, contrasts, resampled=resampled)
+        self._deviations = np.zeros((2, n_sites))
+        self._excerpt = np.empty((2, len(study.excerpt()) * request.excerpt, n_sites), np.float32)
+        self.tallies = list(self._survey.tallies.values())
+        self.by_site: list[NDArray[Any]] = [
+            self._deviations,
+            self._excerpt,
+            *self._survey.fold_r.values(),
+            *(array for tally in self.tallies for array in tally.by_site),
+            *(self._model.gathered.by_site if self._model.gathered else ()),
+        ]
+
+    def over(self, sites: slice) -> None:
+        confidence, seed = self._request.confidence, self._study.settings.seed
+        for scored in self._survey.over(sites):
+            predicted, batch = scored.predictions["model"], scored.batch
+            for part, folds in zip(self._excerpt, (scored.data, predicted), strict=True):
+                part[:, batch.sites] = folds[0][: len(part)].cpu().numpy()
+            if confidence is not None:
+                influence = block_influence(self._survey.null.timelines, predicted, scored.data)
+                self._deviations[:, batch.sites] = (
+                    bootstrap(influence, confidence, seed).cpu().numpy()
+                )
+
+    def share(self, workers: Workers) -> None:
+        """Give each worker whole batches. The plan follows from X alone, so each makes the same."""
+        batches, settings = self._survey.slices, self._study.settings
+        groups = np.array_split(np.arange(len(batches)), min(workers.count, len(batches)))
+        shares = [slice(batches[each[0]].start, batches[each[-1]].stop) for each in groups]
+        request = replace(self._request, settings=replace(settings, progress=silent))
+        results = workers.map(partial(_evaluate_share, request), shares)
+        steps = settings.progress(shares, "Fitting and testing")
+        for _, (sites, parts, maxima) in zip(steps, results, strict=True):
+            for whole, part in zip(self.by_site, parts, strict=True):
+                whole[..., sites] = part
+            for tally, own in zip(self.tallies, maxima, strict=True):
+                tally.maxima = np.maximum(tally.maxima, own)
+
+    def result(self) -> Evaluation:
+        request, study, survey = self._request, self._study, self._survey
+        effects = survey.effects()
+        score, relabellings = effects["model",], 0
+        if relabelling_applies(study) and survey.null.draws:
+            score = relabelling_test(
+                request.model, request.x, request.responses, study, score.value
             )
-    effects = survey.effects()
-    score, relabellings = effects["model",], 0
-    if relabelling_applies(study) and survey.null.draws:
-        score = relabelling_test(model, x, responses, study, score.value)
-        relabellings = study.settings.permutations or DRAWS
-    interval = (score.value + deviations * survey.tallies["model",].widening.factor).clip(-1, 1)
-    return Evaluation(
-        score.value,
-        score.p,
-        score.q,
-        score.p_family,
-        survey.fold_r["model"],
-        study.folds,
-        Method.of(study, survey, relabellings),
-        model=predictors["model"].fitted() if refit else None,
-        interval=None if confidence is None else interval,
-        baseline_r=None if baseline is None else survey.fold_r["baseline"].mean(axis=0),
-        gain=effects.get(("model", "baseline")),
-        excerpt=kept if excerpt else None,
-    )
+            relabellings = study.settings.permutations or DRAWS
+        interval = (score.value + self._deviations * self.tallies[0].widening.factor).clip(-1, 1)
+        return Evaluation(
+            score.value,
+            score.p,
+            score.q,
+            score.p_family,
+            survey.fold_r["model"],
+            study.folds,
+            Method.of(study, survey, relabellings),
+            model=self._model.fitted() if request.refit else None,
+            interval=None if request.confidence is None else interval,
+            baseline_r=None if request.baseline is None else survey.fold_r["baseline"].mean(axis=0),
+            gain=effects.get(("model", "baseline")),
+            excerpt=self._excerpt if request.excerpt else None,
+        )
+
+
+def _evaluate_share(
+    request: _Request, sites: slice
+) -> tuple[slice, list[NDArray[Any]], list[Values]]:
+    own = _Pass(request)
+    own.over(sites)
+    return sites, [each[..., sites].copy() for each in own.by_site], [t.maxima for t in own.tallies]

@@ -69,7 +69,7 @@ class RidgePredictor:
         self.planned = Planned(x, tasks, search, study.device, budget, progress)
         self.floats_per_site = self.planned.floats_per_site
         self.bands = min(self.planned.last.candidates.shape)
-        self._gathered: Gathered | None = None
+        self.gathered: Gathered | None = None
 
     def settle(self, responses: Responses) -> None:
         """Choose the alphas that all sites share, if they do."""
@@ -81,19 +81,19 @@ class RidgePredictor:
     def prepare(self, responses: Responses) -> None:
         self.settle(responses)
         if self._refit:
-            self._gathered = Gathered(self.planned, responses)
+            self.gathered = Gathered(self.planned, responses)
 
     def predict(self, batch: Batch) -> list[Tensor]:
         solved = self.planned.on(batch)
-        if self._gathered is not None:
-            self._gathered.add(batch, solved)
+        if self.gathered is not None:
+            self.gathered.add(batch, solved)
         return [unit_length(solved.predict(fold)) for fold in range(len(self._study.folds))]
 
     def fitted(self) -> Encoder:
         """The model refitted on all training rows, once every batch has been predicted."""
-        assert self._gathered is not None
+        assert self.gathered is not None
         model: Encoder = clone(self._model)
-        self._gathered.finish(model)
+        self.gathered.finish(model)
         return model
 
 
@@ -101,7 +101,7 @@ class EstimatorPredictor:
     """Another library's estimator. It sees all sites at once, since it may share among them."""
 
     floats_per_site = 0
-    rank = None
+    rank = gathered = None
     bands = 1
 
     def __init__(self, model: Any, x: NDArray[np.floating], study: Study) -> None:

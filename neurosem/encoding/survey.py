@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from neurosem.core.batches import Batch, Responses, pilot_batch
+from neurosem.core.batches import Batch, Responses, pilot_batch, read_batches, site_slices
 from neurosem.core.blocks import NO_MEMORY
 from neurosem.core.scores import correlations
 from neurosem.encoding.effects import Effect, Regions, Tally
@@ -77,10 +77,28 @@ class Survey[K: Hashable]:
         self.fold_r = {name: np.full((len(study.folds), n_sites), np.nan) for name in predictors}
 
     def __iter__(self) -> Iterator[Scored[K]]:
-        """Score and test each batch, and hand it on for whatever else the caller wants of it."""
-        tested = {name for contrast in self.tallies for name in contrast}
-        for batch in self._study.batches(
-            self._responses, self.floats_per_site, "Fitting and testing"
+        return self.over(slice(0, self._responses.shape[1]))
+
+    @property
+    def slices(self) -> list[slice]:
+        """The batches of sites."""
+        study = self._study
+        return site_slices(
+            self._responses.shape[1], self.floats_per_site, study.budget, study.device
+        )
+
+    def over(self, sites: slice) -> Iterator[Scored[K]]:
+        """Score and test these sites by batches, and hand each on for whatever else the caller wants."""
+        tested, study = {name for contrast in self.tallies for name in contrast}, self._study
+        clipped = [
+            slice(max(each.start, sites.start), min(each.stop, sites.stop)) for each in self.slices
+        ]
+        for batch in read_batches(
+            self._responses,
+            [each for each in clipped if each.start < each.stop],
+            study.device,
+            study.settings.progress,
+            "Fitting and testing",
         ):
             scored = self.score(batch)
             for name, r in scored.r.items():

@@ -1,10 +1,12 @@
 """The scratch array that holds the cleaned responses, run after run, chunked by site."""
 
 import io
+import os
 import tempfile
+import weakref
 from pathlib import Path
 from types import TracebackType
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +17,23 @@ _CHUNK = 32  # sites
 class Store:
     """Written a run at a time, and read as ``store[:, first:last]``.
 
-    It lives in memory if ``in_memory``, else in a nameless file that goes with the process.
+    It lives in memory if ``in_memory``, else in a nameless file that goes with the process. At a
+    ``shared`` path it can be pickled without its data, for processes that see the same disk.
     """
 
     dtype = np.dtype(np.float32)
 
-    def __init__(self, n_sites: int, in_memory: bool, folder: Path | None = None) -> None:
-        self._file: IO[bytes] = io.BytesIO() if in_memory else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    def __init__(
+        self, n_sites: int, in_memory: bool, folder: Path | None = None, shared: Path | None = None
+    ) -> None:
+        self._shared = shared
+        self._file: IO[bytes] = (
+            shared.open("w+b")
+            if shared
+            else io.BytesIO()
+            if in_memory
+            else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        )
         self._n_sites = n_sites
         self._runs: list[tuple[int, int]] = []  # offset and rows
         self.usable = np.ones(n_sites, bool)  # other sites are read as NaN
@@ -31,6 +43,17 @@ class Store:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._file.close()
+        if self._shared:
+            self._shared.unlink(missing_ok=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return {key: value for key, value in vars(self).items() if key != "_file"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _file=state["_shared"].open("rb"))
+        weakref.finalize(self, self._file.close)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from neurosem.app.evidence import gather_evidence, vocabulary_of
 from neurosem.app.findings import Findings, score_stats, scores_of
 from neurosem.app.job import Job
 from neurosem.app.storing import open_store, store_runs
-from neurosem.core.batches import Progress
+from neurosem.core.batches import Progress, Workers
 from neurosem.core.contrasts import Evidence
 from neurosem.data.maps import Maps
 from neurosem.data.stimuli import Presentation
@@ -62,10 +63,17 @@ def coverage_of(job: Job, features: Features) -> dict[str, Coverage]:
     return {name: coverage for name, band in bands if (coverage := band.coverage(events))}
 
 
-def analyse(job: Job, features: Features, config: Config, progress: Progress) -> Findings:
-    """Fit and test one model."""
+def analyse(
+    job: Job,
+    features: Features,
+    config: Config,
+    progress: Progress,
+    workers: Workers | None = None,
+    shared: Path | None = None,
+) -> Findings:
+    """Fit and test one model. ``workers`` read the cleaned responses from the file ``shared``."""
     notes, coverage = list(job.notes), coverage_of(job, features)
-    with open_store(job, config) as store:
+    with open_store(job, config, shared=shared) as store:
         kept = store_runs(job, store, config, notes, progress)
         design = build_design(kept, features, progress)
         speech = baseline_of(job, features) if config.fit.baseline or coverage else None
@@ -77,6 +85,7 @@ def analyse(job: Job, features: Features, config: Config, progress: Progress) ->
             store,
             baseline=speech_x if baseline else None,
             excerpt=True,
+            workers=workers,
             **options_of(config, job, kept) | Options(progress=progress),
         )
         embedded = [name in coverage for name in features.names]
