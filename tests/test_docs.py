@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -24,6 +26,8 @@ def blocks(page, language):
 def test_the_python_examples_run(page, tmp_path, monkeypatch, request):
     if '"demo/' in page.read_text("utf-8"):
         shutil.copytree(request.getfixturevalue("demo")[0], tmp_path / "demo")
+    if '"alice/' in page.read_text("utf-8"):
+        (tmp_path / "alice").symlink_to(request.getfixturevalue("shared") / "alice/original")
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
 
@@ -34,3 +38,20 @@ def test_the_toml_examples_are_valid_and_every_key_is_described():
             ns.load_config(tomllib.loads(block))
     text = (ROOT / "docs/configuration.md").read_text("utf-8")
     assert [key for key in _keys(Config) if key.count(".") < 2 and f"`{key}" not in text] == []
+
+
+def test_the_site_builds_with_whole_links_and_every_public_name(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    page = (tmp_path / "api/index.html").read_text("utf-8")
+    assert [name for name in ns.__all__ if f'.{name}"' not in page] == []
+
+
+def test_the_slurm_recipe_writes_its_job_script():
+    [recipe] = blocks(ROOT / "docs/cluster.md", "text")
+    local = "SLURMCluster(scheduler_options={'host': '127.0.0.1', 'dashboard_address': None},"
+    exec(recipe.partition("with cluster")[0].replace("SLURMCluster(", local), names := {})
+    with names["cluster"] as cluster:
+        script = cluster.job_script()
+    for part in ("--cpus-per-task=8", "--nthreads 1", "--gres=gpu:1", "OMP_NUM_THREADS=8"):
+        assert part in script
