@@ -1,7 +1,6 @@
 site_name: neurosem
 site_dir: build/site
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions: [pymdownx.superfences]

@@ -41,9 +41,13 @@ def test_the_toml_examples_are_valid_and_every_key_is_described():
 
 
 def test_the_site_builds_with_whole_links_and_every_public_name(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
-    subprocess.run(command, cwd=ROOT, check=True)
-    page = (tmp_path / "api/index.html").read_text("utf-8")
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "mkdocs.yml", tmp_path)
+    (tmp_path / "neurosem").symlink_to(ROOT / "neurosem")
+    subprocess.run(
+        [sys.executable, "-m", "zensical", "build", "--strict"], cwd=tmp_path, check=True
+    )
+    page = (tmp_path / "build/site/api/index.html").read_text("utf-8")
     assert [name for name in ns.__all__ if f'.{name}"' not in page] == []
 
 

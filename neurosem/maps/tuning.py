@@ -40,6 +40,9 @@ class Scope(TypedDict, total=False):
     threshold: float
 
 
+_DEAD = 1e-5  # of the median dimension's spread
+
+
 @dataclass(frozen=True, eq=False)
 class TestedMaps:
     """A map for each name, with its two-sided p-values and its FDR over the mapped sites."""
@@ -76,6 +79,9 @@ class Tuning:
             copies if self.model.timing.delays else np.eye(len(copies))[0]
         )  # not an HRF's slope
         mean = np.tensordot(self._blend.astype(np.float32), self.band.weights, 1)[:, self.mapped]
+        # A dead dimension, such as MiniLM has three of, gets huge weights that would swamp the rest.
+        self._alive = self.band.scale[0] > _DEAD * np.median(self.band.scale[0])
+        mean[~self._alive] = 0
         self.weights = mean * (
             r[self.mapped].clip(0) / np.linalg.norm(mean, axis=0).clip(1e-30)
         ).astype(np.float32)
@@ -100,7 +106,7 @@ class Tuning:
     def p_values(self, contrasts: NDArray[np.float64]) -> NDArray[np.float64]:
         """Two-sided p (contrasts, mapped sites) that cover the uncertainty of the weights."""
         assert self.band.evidence is not None
-        columns = self._blend[:, None] * contrasts[:, None] / self.band.scale
+        columns = self._blend[:, None] * (contrasts * self._alive)[:, None] / self.band.scale
         z = self.band.evidence.z(
             columns.reshape(len(contrasts), -1), np.where(self.mapped, self.band.penalty, np.inf)
         )

@@ -118,3 +118,16 @@ def test_subjects_whose_labels_differ_by_punctuation_stay_apart(tmp_path):
         bids, tmp_path / "out", recordings={"pattern": "{sub}/{task}.tsv", "tr": 2}, **QUICK
     )
     assert len(set(done.models.values())) == done.scores["mean_r"].nunique() == 2
+
+
+def test_a_dead_dimension_does_not_swamp_the_maps(tmp_path, rng):
+    root, vectors = dataset(tmp_path / "bids"), pd.DataFrame(rng.random((60, 6)), WORDS)
+    vectors.assign(dead=1e-32 * rng.random(60)).to_csv(tmp_path / "v.txt", sep=" ", header=False)
+    path = ns.run(root, tmp_path / "out", config=QUICK, features=tmp_path / "v.txt").models["01"]
+    model = ns.load_model(path)
+    weights = model.bands["v"].weights[0, :6]
+    unit = weights / np.linalg.norm(weights, axis=0) * model.maps["r"].clip(0)
+    expected = (vectors.loc["w1"] - vectors.mean()).to_numpy() @ unit
+    np.testing.assert_allclose(
+        ns.word_maps(model, ["w1"], threshold=1).value["w1"], expected, atol=1e-4
+    )
