@@ -2,7 +2,6 @@
 
 import json
 import platform
-import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,9 +17,9 @@ from neurosem import __version__
 from neurosem.app.config import Config
 from neurosem.app.findings import STATS, Findings
 from neurosem.app.job import GROUP, Job
+from neurosem.app.naming import bids_labels, changed, settings_of, subject_label
 from neurosem.data.errors import InputError
 from neurosem.data.sites import Electrodes, Sites
-from neurosem.features.cache import digest
 from neurosem.io.bids import file_name, natural, read_json
 from neurosem.io.files import move, read_text, require, write_text
 from neurosem.io.sites import write_map
@@ -46,32 +45,6 @@ _IGNORED = (
     GROUP,
 )
 _SUBJECTS = "sub-*/*"
-
-
-def settings_of(config: Config) -> dict[str, Any]:
-    """The settings that can change a result."""
-    return {
-        key: value
-        for key, value in config.plain().items()
-        if key not in ("name", "resources", "report")
-    }
-
-
-def _changed(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that differ from the defaults, so that a release can add a key and keep the names."""
-    return Config.model_validate(settings).model_dump(mode="json", exclude_defaults=True)
-
-
-def default_name(config: Config, band_names: list[str], dataset: Path) -> str:
-    """The bands' names, and a code that differs with any setting and with the dataset."""
-    words = [
-        word[0].upper() + word[1:]
-        for name in band_names
-        for word in re.findall("[A-Za-z0-9]+", name)
-    ]
-    return ("".join(words)[:40] or config.analysis.title()) + digest(
-        _changed(settings_of(config)), str(dataset.resolve())
-    )[:6]
 
 
 class Derivatives:
@@ -202,8 +175,8 @@ class Derivatives:
         ):
             theirs = Path(record["Dataset"])
             elsewhere = theirs.is_dir() and not theirs.samefile(self._dataset)
-            if elsewhere or (_changed(record["Settings"]), record["Analysis"]) != (
-                _changed(settings_of(self._config)),
+            if elsewhere or (changed(record["Settings"]), record["Analysis"]) != (
+                changed(settings_of(self._config)),
                 self._name,
             ):
                 raise InputError(
@@ -212,7 +185,7 @@ class Derivatives:
                 )
 
     def _entities(self, job: Job) -> dict[str, str]:
-        subject = {"sub": _subject_label(job.subject)} if job.subject else {}
+        subject = {"sub": subject_label(job.subject)} if job.subject else {}
         return subject | {"desc": self._name}
 
     def _write_files(self, folder: Path, job: Job, findings: Findings) -> None:
@@ -310,34 +283,6 @@ def find_files(root: Path, *suffixes: str) -> list[Path]:
     found = [path for suffix in suffixes for path in root.rglob(f"*_{suffix}.h5")]
     shown = [path for path in found if "/." not in f"/{path.relative_to(root).as_posix()}"]
     return sorted(shown, key=lambda path: natural(path.name))
-
-
-def bids_label(name: str, capital: bool = False) -> str:
-    """A name as a BIDS label. One that would lose letters gets a code, to keep it apart."""
-    words = re.findall("[A-Za-z0-9]+", name)
-    label = "".join(
-        word[0].upper() + word[1:] if capital or i else word for i, word in enumerate(words)
-    )
-    return label[:40] + digest(name)[:6] * (
-        len(label) > 40 or not name.isascii() or bool(name) > bool(label)
-    )
-
-
-def bids_labels(names: Sequence[str]) -> list[str]:
-    """Labels that stay apart."""
-    labels = [bids_label(name) for name in names]
-    folded = [label.lower() for label in labels]  # some file systems ignore case
-    return [
-        label + digest(name)[:6] * (folded.count(label.lower()) > 1)
-        for name, label in zip(names, labels, strict=True)
-    ]
-
-
-def _subject_label(subject: str) -> str:
-    """A BIDS label. One that loses characters gets a code, so that a_1 and a1 stay apart."""
-    given = subject.removeprefix("sub-")
-    label = re.sub("[^A-Za-z0-9+]", "", given)
-    return label if label == given else f"{label}+{digest(given)[:4]}"
 
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:

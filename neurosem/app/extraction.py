@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neurosem.app.config import ConfigSource, load_config
-from neurosem.app.dataset import find_events
+from neurosem.app.listing import find_events
 from neurosem.core.batches import Progress, silent
 from neurosem.data.events import Events
 from neurosem.features.cache import digest

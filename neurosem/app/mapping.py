@@ -10,7 +10,8 @@ from typing import Any, Literal, Unpack
 import pandas as pd
 from matplotlib.figure import Figure
 
-from neurosem.app.derivatives import bids_label, bids_labels, find_files, write_maps
+from neurosem.app.derivatives import find_files, write_maps
+from neurosem.app.naming import bids_label, bids_labels
 from neurosem.core.batches import Progress, silent
 from neurosem.data.errors import InputError
 from neurosem.encoding.model import load_model
@@ -28,7 +29,7 @@ from neurosem.viz.brains import Brain
 from neurosem.viz.charts import category_chart
 from neurosem.viz.figures import FORMATS, save
 from neurosem.viz.painting import save_paintings
-from neurosem.viz.results import paintings_of, summary_painting
+from neurosem.viz.results import SIGNIFICANT, paintings_of, summary_painting
 
 logger = logging.getLogger(__name__)
 
@@ -157,7 +158,9 @@ def _name(source: Lists | list[str]) -> str:
 def _tables(
     maps: TestedMaps, thesis: Mapping[str, int] | None, lists: Mapping[str, Sequence[str]] | None
 ) -> Iterator[tuple[str, pd.DataFrame]]:
-    table = pd.DataFrame({"n_significant": {name: (q <= 0.05).sum() for name, q in maps.q.items()}})
+    table = pd.DataFrame(
+        {"n_significant": {name: (q <= SIGNIFICANT).sum() for name, q in maps.q.items()}}
+    )
     if isinstance(maps, CategoryMaps | RelationMaps):
         counts = maps.counts.set_axis(["items", "known"], axis=1)
         table = (counts.assign(thesis=pd.Series(thesis)) if thesis else counts).join(table)

@@ -10,9 +10,9 @@ import pandas as pd
 
 from neurosem.app.config import Config, load_config
 from neurosem.app.dataset import Dataset, load_dataset
-from neurosem.app.derivatives import default_name
 from neurosem.app.experiments.encoding import coverage_of
 from neurosem.app.job import Job, item_column, plan_job
+from neurosem.app.naming import default_name
 from neurosem.core.batches import Progress
 from neurosem.core.linalg import pick_device
 from neurosem.data.errors import InputError

@@ -1,7 +1,5 @@
 """A band's values for some stimuli, saved so that a fit needs neither its model nor its files."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from neurosem.data.errors import InputError
 from neurosem.data.events import Events
 from neurosem.features.bands import Band, Coverage
+from neurosem.features.cache import digest
 from neurosem.features.timing import Signal
 from neurosem.io.hdf5 import read_tree, write_tree
 
@@ -24,7 +23,7 @@ def _identity(events: Events, column: str) -> tuple[str, NDArray[np.float64], fl
     """A hash of what was presented, its times from the first onset, and that onset."""
     rows = events.having(column)
     first = float(rows["onset"].iloc[0])
-    labels = hashlib.sha256(json.dumps(rows[column].tolist()).encode()).hexdigest()
+    labels = digest(rows[column].tolist())
     return labels, rows[["onset", "duration"]].to_numpy(float) - [first, 0], first
 
 

@@ -1,6 +1,5 @@
 """A trained two-stream model, on picture files and plain text."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -18,8 +17,7 @@ from neurosem.data.errors import InputError
 from neurosem.grounding.model import TwoStream
 from neurosem.grounding.saving import open_model
 from neurosem.grounding.visual import pixels
-
-type File = str | os.PathLike[str]
+from neurosem.io.files import File
 
 _BATCH = 16
 

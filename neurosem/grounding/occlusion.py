@@ -15,8 +15,9 @@ from neurosem.core.batches import Progress, silent
 from neurosem.core.linalg import pick_device
 from neurosem.data.errors import InputError
 from neurosem.features.hub import loading
-from neurosem.grounding.grounded import File, load_grounded
+from neurosem.grounding.grounded import load_grounded
 from neurosem.grounding.visual import pixels, standardised
+from neurosem.io.files import File
 
 type Classifier = tuple[Callable[[Tensor], Tensor], list[str], int]  # with its classes and its size
 

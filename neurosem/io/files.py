@@ -11,6 +11,8 @@ from pathlib import Path
 
 from neurosem.data.errors import InputError
 
+type File = str | os.PathLike[str]
+
 MAX_TEXT_BYTES = 2**28
 
 

@@ -10,9 +10,9 @@ from neurosem.core.batches import Progress, silent
 from neurosem.data.errors import InputError
 from neurosem.features.cache import cached
 from neurosem.features.embedding import Vectors
-from neurosem.grounding.grounded import File, Grounded, load_grounded
+from neurosem.grounding.grounded import Grounded, load_grounded
 from neurosem.grounding.saving import MODEL
-from neurosem.io.files import fingerprint
+from neurosem.io.files import File, fingerprint
 from neurosem.io.media import list_pictures
 
 

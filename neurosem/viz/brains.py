@@ -1,6 +1,5 @@
 """Maps drawn on whatever their sites are."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -16,9 +15,10 @@ from numpy.typing import ArrayLike
 
 from neurosem.data.errors import InputError
 from neurosem.data.sites import Electrodes, Sites, Surface, Volume
+from neurosem.io.files import File
 from neurosem.io.templates import ATLASES, FS_LR, VERTICES, Cortex, Indices, atlas, hcp_vertices
 from neurosem.viz import contacts, layouts
-from neurosem.viz.figures import plain, save, show
+from neurosem.viz.figures import kept, plain, show
 from neurosem.viz.painting import Painting
 from neurosem.viz.sheets import Sheet, sheet
 from neurosem.viz.subjects import place
@@ -164,7 +164,7 @@ def _legend(ax: Any, painting: Painting, width: float) -> None:
 def plot_map(
     values: ArrayLike,
     sites: Sites | None = None,
-    path: str | os.PathLike[str] | None = None,
+    path: File | None = None,
     *,
     view: str = "auto",
     where: ArrayLike | None = None,
@@ -202,9 +202,7 @@ def plot_map(
     style |= {key: tuple(style[key]) for key in ("limits", "names") if key in style}
     brain = _brain(standard_sites(len(shown)) if sites is None else sites, view, outlines)
     figure = brain.figure([Painting(shown, **style)])
-    if path is not None:
-        save(figure, path)
-    return figure
+    return kept(figure, path)
 
 
 _brain = lru_cache(maxsize=4)(Brain)  # a script draws many maps of the same sites

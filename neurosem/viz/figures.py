@@ -1,6 +1,5 @@
 """What all figures share: their look, users' text, and their files."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,7 @@ from matplotlib.transforms import IdentityTransform
 from PIL import Image
 
 from neurosem.data.errors import InputError
-from neurosem.io.files import replacing
-
-type File = str | os.PathLike[str]
+from neurosem.io.files import File, replacing
 
 FORMATS = ("png", "svg", "pdf")
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#9a9a9a"

@@ -1,6 +1,5 @@
 """How each kind of result is painted."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +8,12 @@ from numpy.typing import NDArray
 
 from neurosem.data.maps import Maps
 from neurosem.encoding.model import Model
+from neurosem.io.files import File
 from neurosem.maps.axes import AxisMaps
 from neurosem.maps.categories import CategoryMaps
 from neurosem.maps.tuning import TestedMaps
 from neurosem.viz.brains import Brain
-from neurosem.viz.figures import save
+from neurosem.viz.figures import kept
 from neurosem.viz.painting import Painting
 
 type Values = NDArray[np.floating]
@@ -83,7 +83,7 @@ def summary_painting(maps: TestedMaps) -> Painting | None:
 
 def plot_maps(
     result: Model | TestedMaps,
-    path: str | os.PathLike[str] | None = None,
+    path: File | None = None,
     *,
     view: str = "auto",
     q: float | None = None,
@@ -103,6 +103,4 @@ def plot_maps(
         paintings = paintings_of(result, q) + ([summary] if summary else [])
     paintings = [replace(each, cmap=cmap or each.cmap) for each in paintings]
     figure = Brain(sites, view, outlines).figure(paintings, columns)
-    if path is not None:
-        save(figure, path)
-    return figure
+    return kept(figure, path)

@@ -11,8 +11,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import ImageOps
 
+from neurosem.io.files import File
 from neurosem.io.media import read_picture
-from neurosem.viz.figures import BLUE, GREY, RED, File, grid, kept, legend, panels, plain
+from neurosem.viz.figures import BLUE, GREY, RED, grid, kept, legend, panels, plain
 
 if TYPE_CHECKING:
     from neurosem.semantics.search import PictureIndex

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from neurosem.io.files import read_text
+from neurosem.io.files import File, read_text
 from neurosem.io.media import read_picture
-from neurosem.viz.figures import BLUE, RED, File, grid, kept, legend, panels, plain
+from neurosem.viz.figures import BLUE, RED, grid, kept, legend, panels, plain
 
 if TYPE_CHECKING:
     from neurosem.grounding.grounded import Grounded
