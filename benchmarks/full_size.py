@@ -1,6 +1,6 @@
 """Whole studies on simulated data, from files to the report, through the command line.
 
-python benchmarks/full_size.py SCRATCH_DIR thesis|lebel|scaling. The first two need 20 GB there, and
+python benchmarks/full_size.py SCRATCH_DIR thesis|lebel|scaling|himalaya. The first two need 20 GB there, and
 use any files that an earlier call simulated.
 """
 
@@ -43,6 +43,13 @@ STUDIES = {
     "lebel": Study(1, 84, 320, 2, 768, (50, 54, 30), settings=f'{DELAYS}\n[fit]\ntest = ["s0"]'),
 }
 USUAL = Study(1, 10, 300, 2, 100, (20, 20, 20))
+SCALING = {
+    "usual": USUAL,
+    "sites": replace(USUAL, grid=(40, 40, 50)),
+    "samples": replace(USUAL, samples=3000),
+    "runs": replace(USUAL, stories=100),
+    "subjects": replace(USUAL, subjects=10),
+}
 
 
 def simulate(root: Path, study: Study) -> None:
@@ -103,28 +110,26 @@ def measure(root: Path, study: Study) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 1e9
 
 
-def himalaya_on(sites: int) -> float:
-    """Seconds for the fit alone at LeBel's shape, with our folds and as many alphas."""
+def himalaya() -> None:
+    """One of ten folds at LeBel's shape, on two slices of the voxels. The rest is extrapolated."""
     from himalaya.backend import set_backend
     from himalaya.ridge import RidgeCV
 
     set_backend("torch")
-    rng = np.random.default_rng(0)
-    x, y = (rng.standard_normal((83 * 320, n), np.float32) for n in (3072, sites))
-    model = RidgeCV(np.logspace(2, 7, 20), cv=10, solver_params={"n_alphas_batch": 2})
-    return timed(lambda: model.fit(x, y), 1)[0]
+    rng, rows = np.random.default_rng(0), np.arange(83 * 320)
+    x, y = (rng.standard_normal((len(rows), n), np.float32) for n in (3072, 5100))
+    fold = [(rows[len(rows) // 10 :], rows[: len(rows) // 10])]
+    model = RidgeCV(np.logspace(2, 7, 20), cv=fold, solver_params={"n_alphas_batch": 2})
+    few, many = (timed(lambda n=n: model.fit(x, y[:, :n]), 1)[0] for n in (100, 5100))
+    header("100 voxels, s", "5,100 voxels, s", "The voxels' share for 81,000 and ten folds, hours")
+    row([f"{few:.0f}", f"{many:.0f}", f"{10 * (many - few) / 5000 * 81_000 / 3600:.1f}"])
 
 
 if __name__ == "__main__":
     scratch, name = Path(sys.argv[1]), sys.argv[2]
-    studies = {name: STUDIES[name]} if name in STUDIES else {
-        "usual": USUAL,
-        "sites": replace(USUAL, grid=(40, 40, 50)),
-        "samples": replace(USUAL, samples=3000),
-        "runs": replace(USUAL, stories=100),
-        "subjects": replace(USUAL, subjects=10),
-    }  # fmt: skip
+    if name == "himalaya":
+        sys.exit(himalaya())
     header("Study", "Seconds", "GB")
-    for title, study in studies.items():
+    for title, study in (SCALING if name == "scaling" else {name: STUDIES[name]}).items():
         seconds, memory = measure(scratch / title, study)
         row([title, f"{seconds:.0f}", f"{memory:.1f}"])
