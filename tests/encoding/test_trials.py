@@ -109,6 +109,6 @@ def test_equal_models_do_not_differ(rng):
 def test_tabulated_scores_are_those_of_fitting(features, rng):
     x = scale(rng.standard_normal((30, features)))
     y = x[:, :4] @ rng.standard_normal((4, 20)) + rng.standard_normal((30, 20))
-    ours = ns.score_trials({"m": x}, y, np.arange(30), permutations=9).sites["all", "m"].value
+    ours = ns.score_trials({"m": x}, y, 10 + np.arange(30), permutations=9).sites["all", "m"].value
     fitted = ns.evaluate(ns.Encoder(), x, y, stimuli=np.arange(30), permutations=0)
     np.testing.assert_allclose(ours, fitted.r, atol=1e-4)
