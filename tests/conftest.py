@@ -9,6 +9,9 @@ import pytest
 if "PYTEST_XDIST_WORKER" in os.environ:  # workers that each take all cores slow each other down
     os.environ["OMP_NUM_THREADS"] = "1"
 
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 0) > 10**6:  # more overflows in the hub's client
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(10**6)
+
 SHARED = Path(__file__).parents[2] / "shared/data"
 
 

@@ -20,6 +20,10 @@ type Layers = int | list[int] | Literal["all"]
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turn whatever a library raises for a missing or damaged model into one message."""
+    from huggingface_hub import constants
+
+    # A timeout that is set to mean "never" overflows when the hub's client opens a connection.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 10**6)
     try:
         yield
     except (InputError, MemoryError):

@@ -212,3 +212,11 @@ def test_a_damaged_model_says_what_to_do(bert):
 def test_wrong_sources_are_named(bert, source, message):
     with pytest.raises(ns.InputError, match=message):
         ns.load_embedding(source.format(bert[0])).embed_story(["king"])
+
+
+def test_a_hub_timeout_that_means_never_still_connects(monkeypatch):
+    import huggingface_hub
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    huggingface_hub.close_session()
+    assert ns.load_embedding("hf:distilbert/distilgpt2", revision="main").description["revision"]
