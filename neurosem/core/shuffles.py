@@ -30,21 +30,21 @@ class Shuffles:
     ) -> None:
         left, sizes, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
         z = (left * sizes)[:, sizes >= 1e-7 * sizes[0]]  # repeated words leave a low rank
-        trains, tests = (np.array([getattr(f, part) for f in folds]) for part in ("train", "test"))
-        own, held = z[trains if orders is None else np.array(orders)], z[tests]
-        mean, split = own.mean(axis=1, keepdims=True), np.arange(len(folds))[:, None]
-        centred = (own - mean).swapaxes(1, 2)
-        fits, members = (
-            np.zeros((len(folds), z.shape[1] + 1, len(x))),
-            np.zeros((len(folds), len(x))),
-        )
-        inverse = np.linalg.inv(centred @ centred.swapaxes(1, 2) + alpha * np.eye(z.shape[1]))
-        fits[split, :-1, trains] = (inverse @ centred).swapaxes(1, 2)
-        fits[split, -1, trains], members[split, tests] = 1 / trains.shape[1], 1
-        held = np.dstack([held - mean, np.ones(tests.shape)])
+        tests, width = np.array([fold.test for fold in folds]), z.shape[1] + 1
+        fits = np.zeros((len(folds), width, len(x)), np.float32)
+        held = np.ones((*tests.shape, width), np.float32)
+        members = np.zeros((len(folds), len(x)), np.float32)
+        for k, fold in enumerate(folds):
+            own = z[fold.train if orders is None else orders[k]]
+            mean = own.mean(axis=0)
+            train = own - mean
+            inverse = np.linalg.inv(train.T @ train + alpha * np.eye(len(mean)))
+            fits[k][:-1, fold.train] = inverse @ train.T
+            fits[k, -1, fold.train] = 1 / len(train)
+            held[k, :, :-1] = z[fold.test] - mean
+            members[k, fold.test] = 1
         self._fits, self._held, self._members = (
-            torch.as_tensor(each, dtype=torch.float32, device=device)
-            for each in (fits, held, members)
+            torch.as_tensor(each, device=device) for each in (fits, held, members)
         )
         self._tests = torch.as_tensor(tests, device=device)
 

@@ -13,6 +13,7 @@ from neurosem.core.batches import Batch, Responses
 from neurosem.core.linalg import Rows
 from neurosem.core.planned import Planned
 from neurosem.core.scores import unit_length
+from neurosem.core.tabulated import Tabulated
 from neurosem.data.errors import InputError
 from neurosem.encoding.encoder import Encoder, Gathered, search_of
 from neurosem.encoding.study import Study
@@ -95,6 +96,21 @@ class RidgePredictor:
         model: Encoder = clone(self._model)
         self.gathered.finish(model)
         return model
+
+
+class TabulatedPredictor:
+    """A `RidgePredictor` of one plan on few rows, which shares no alpha and is not refitted."""
+
+    def __init__(self, ridge: RidgePredictor, rows: int) -> None:
+        self._table = Tabulated(ridge.planned.last, rows)
+        self.floats_per_site = ridge.floats_per_site + rows**2
+        self.rank, self.bands = ridge.rank, ridge.bands
+
+    def prepare(self, responses: Responses) -> None:
+        """Nothing depends on all sites."""
+
+    def predict(self, batch: Batch) -> list[Tensor]:
+        return [unit_length(each) for each in self._table.predict(batch.y)]
 
 
 class EstimatorPredictor:

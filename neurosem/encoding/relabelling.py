@@ -7,16 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.base import clone
-from torch import Tensor
 
-from neurosem.core.batches import Batch, Progress, Responses
+from neurosem.core.batches import Progress, Responses
 from neurosem.core.linalg import Rows
 from neurosem.core.multiple import family_wise, fdr
-from neurosem.core.scores import correlations, unit_length
-from neurosem.core.tabulated import Tabulated
+from neurosem.core.scores import correlations
 from neurosem.encoding.effects import Effect, Values, warn_of_floor
 from neurosem.encoding.encoder import Encoder
-from neurosem.encoding.predictors import RidgePredictor, predictor
+from neurosem.encoding.predictors import Predictor, RidgePredictor, TabulatedPredictor, predictor
 from neurosem.encoding.study import Settings, Study
 
 MAX_ITEMS = 100  # with more, permuting held-out items is as well calibrated and far quicker
@@ -85,17 +83,13 @@ class _Refit:
             model = clone(model).set_params(shared_alpha=False, cv=None, protocol="nested")
         self._progress = progress
         self._study = Study(model, x, Settings(stimuli=np.arange(len(x))))
-        self._predictor = own = predictor(model, x, self._study)
-        self._table = (
-            Tabulated(own.planned.last, len(x))
-            if isinstance(own, RidgePredictor) and model.pca is None and own.bands == 1
-            else None
-        )
-
-    def _predict(self, batch: Batch) -> list[Tensor]:
-        if self._table is None:
-            return self._predictor.predict(batch)
-        return [unit_length(each) for each in self._table.predict(batch.y)]
+        self._predictor: Predictor = predictor(model, x, self._study)
+        if (
+            isinstance(own := self._predictor, RidgePredictor)
+            and model.pca is None
+            and own.bands == 1
+        ):
+            self._predictor = TabulatedPredictor(own, len(x))
 
     def scores(self, means: Values, orders: Rows) -> NDArray[np.float32]:
         """Scores (orders, sites) for ``means`` (items, sites) with their rows in each order."""
@@ -106,9 +100,9 @@ class _Refit:
             stacked = means[:, start : start + step][orders.T].reshape(len(means), -1)
             self._predictor.prepare(stacked)
             r = [
-                correlations(self._predict(batch), self._study.observed(batch)).mean(0)
+                correlations(self._predictor.predict(batch), self._study.observed(batch)).mean(0)
                 for batch in self._study.batches(
-                    stacked, self._predictor.floats_per_site + len(means) ** 2, ""
+                    stacked, self._predictor.floats_per_site + 4 * len(means), ""
                 )
             ]
             scores[:, start : start + step] = torch.cat(r).reshape(len(orders), -1).cpu().numpy()

@@ -22,6 +22,8 @@ from neurosem.io.templates import regions_of
 
 logger = logging.getLogger(__name__)
 
+_DEAD = 1e-5  # of the median dimension's spread
+
 type ModelSource = Model | str | os.PathLike[str]
 
 
@@ -38,9 +40,6 @@ class Scope(TypedDict, total=False):
     band: str | None
     source: str | os.PathLike[str] | None
     threshold: float
-
-
-_DEAD = 1e-5  # of the median dimension's spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +78,7 @@ class Tuning:
             copies if self.model.timing.delays else np.eye(len(copies))[0]
         )  # not an HRF's slope
         mean = np.tensordot(self._blend.astype(np.float32), self.band.weights, 1)[:, self.mapped]
-        # A dead dimension, such as MiniLM has three of, gets huge weights that would swamp the rest.
+        # A dead dimension, such as MiniLM has, gets huge weights that would swamp the rest.
         self._alive = self.band.scale[0] > _DEAD * np.median(self.band.scale[0])
         mean[~self._alive] = 0
         self.weights = mean * (
